@@ -1,0 +1,5 @@
+"""Co-segmentation: mask what a group of images has in common."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,81 @@
+"""The kinds of array that pass between stages, and how they are resized, named and packed."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import cv2
+import imagecodecs
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Bools = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Shape = tuple[int, int]
+_A = TypeVar("_A", bound=Array)
+
+
+def shape_of(array: Array) -> Shape:
+    """Return the height and width of an image."""
+    return array.shape[0], array.shape[1]
+
+
+def shrunk(shape: Shape, pixels: int) -> Shape:
+    """Return the shape of the same aspect that has at most about `pixels` pixels."""
+    scale = min(1.0, math.sqrt(pixels / max(1, shape[0] * shape[1])))
+    return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
+
+
+def resize(array: _A, shape: Shape, *, labels: bool = False) -> _A:
+    """Resize an image smoothly and without aliasing, or `labels` by the nearest pixel."""
+    if shape_of(array) == shape:
+        return array
+    if labels:
+        rows, columns = (
+            ((np.arange(new) + 0.5) * old / new).astype(int)
+            for old, new in zip(array.shape, shape, strict=False)
+        )
+        return array[rows][:, columns]
+    shrinks = shape[0] < array.shape[0] and shape[1] < array.shape[1]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cv2.resize(array, shape[::-1], interpolation=method)  # type: ignore[return-value]
+
+
+def digest(array: Array) -> str:
+    """Return a short name for an array's content, shape and type."""
+    hasher = xxhash.xxh3_128(f"{array.shape}{array.dtype}".encode())
+    hasher.update(np.ascontiguousarray(array).data)
+    return hasher.hexdigest()
+
+
+@dataclass(frozen=True)
+class Packed:
+    """An immutable, compressed array. A mask or strokes shrink about a thousandfold."""
+
+    content: bytes = field(repr=False)
+    shape: tuple[int, ...]
+    dtype: str
+
+    @classmethod
+    def of(cls, array: Array) -> "Packed":
+        """Compress an array."""
+        content = imagecodecs.zstd_encode(array.tobytes(), level=1)
+        return cls(bytes(content), array.shape, array.dtype.str)
+
+    def unpack(self) -> Array:
+        """Return the array, as a new and writable one."""
+        array = np.empty(self.shape, self.dtype)
+        imagecodecs.zstd_decode(self.content, out=array.reshape(-1).view(np.uint8).data)
+        return array
+
+
+def painted_over(values: _A, paint: Packed | None) -> _A:
+    """Apply paint to a map in place. Paint is 0 where there is none, or else its value + 1."""
+    if paint is not None:
+        marks = resize(paint.unpack(), shape_of(values), labels=True)
+        np.copyto(values, marks - 1, where=marks > 0, casting="unsafe")
+    return values

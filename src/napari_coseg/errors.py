@@ -1,0 +1,15 @@
+"""Errors whose message is one line meant for the user."""
+
+
+class CosegError(Exception):
+    """Something that the user can put right: bad input, a missing model, a full disk."""
+
+
+class UnreadableImageError(CosegError):
+    """One image cannot be used. The rest of its group is not affected."""
+
+
+def cause(error: BaseException) -> str:
+    """Return the gist of another library's exception, as one line."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0]

@@ -1,0 +1,1 @@
+"""Neural networks and their weights. Every module but `catalog` imports torch."""

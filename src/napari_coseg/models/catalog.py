@@ -1,0 +1,108 @@
+"""The pretrained backbones: their names, where they lie, and their download."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from napari_coseg.errors import CosegError, cause
+from napari_coseg.progress import Progress, silent
+
+FOLDER_VARIABLE = "COSEG_MODELS"
+SHIPPED = Path(__file__).parent / "weights"
+_HUB_FILE = "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """A timm model on Hugging Face."""
+
+    timm_name: str
+    megabytes: int
+    licence: str
+
+
+BACKBONES = {
+    "dinov2-small": Pretrained("vit_small_patch14_reg4_dinov2.lvd142m", 88, "Apache-2.0"),
+    "dinov2-base": Pretrained("vit_base_patch14_reg4_dinov2.lvd142m", 346, "Apache-2.0"),
+    "vgg16": Pretrained("vgg16.tv_in1k", 553, "BSD-3-Clause"),
+    "resnet18": Pretrained("resnet18.a1_in1k", 47, "Apache-2.0"),
+    "resnet50": Pretrained("resnet50.a1_in1k", 102, "Apache-2.0"),
+}
+DEFAULT_BACKBONE = "dinov2-small"
+
+
+def file_name(name: str) -> str:
+    """Return what a model's file is called in a folder of models."""
+    return f"{name}.safetensors"
+
+
+def find(name: str) -> Path | None:
+    """Return the file of a backbone's weights if it is on this machine. Uses no network."""
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        path = Path(folder).expanduser() / file_name(name)
+        return path if path.is_file() else None
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = try_to_load_from_cache(_repository(name), _HUB_FILE)
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def fetch(name: str, progress: Progress = silent) -> Path:
+    """Return the file of a backbone's weights, downloading it unless a model folder is set."""
+    if path := find(name):
+        return path
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        raise CosegError(
+            f"The model folder {folder} ({FOLDER_VARIABLE}) has no {file_name(name)}. "
+            f"Fill it with: coseg models download {name} --to FOLDER"
+        )
+    return download(name, progress)
+
+
+def download(name: str, progress: Progress = silent) -> Path:
+    """Download a backbone into the Hugging Face cache and return its file."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+    from huggingface_hub.utils import logging
+    from tqdm import tqdm
+
+    task, total = f"Downloading {name} (MB)", BACKBONES[name].megabytes
+
+    class Report(tqdm):  # type: ignore[misc]
+        def __init__(self, *_: Any, initial: int = 0, **__: Any) -> None:
+            super().__init__(disable=True, initial=initial)
+
+        def update(self, n: float = 1) -> None:
+            self.n += n
+            progress(task, min(int(self.n / 1e6), total), total)
+
+    progress(task, 0, total)
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # The hub logs each retry; the user gets one line, below.
+    try:
+        # With no connection this fails at once; the download would retry for half a minute.
+        get_hf_file_metadata(hf_hub_url(_repository(name), _HUB_FILE))
+        return Path(hf_hub_download(_repository(name), _HUB_FILE, tqdm_class=Report))
+    except Exception as error:
+        raise CosegError(
+            f"Could not download the model {name} from huggingface.co: "
+            f"{cause(error.__cause__ or error).rstrip('.')}. Check the connection, or set "
+            f"{FOLDER_VARIABLE} to a folder filled by: coseg models download --to FOLDER"
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def _repository(name: str) -> str:
+    return f"timm/{BACKBONES[name].timm_name}"
+
+
+@cache
+def fingerprint(path: Path) -> str:
+    """Return a short name for the content of a weights file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()

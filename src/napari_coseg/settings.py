@@ -1,0 +1,220 @@
+"""Every setting, stage by stage, and the presets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+from napari_coseg.errors import CosegError
+from napari_coseg.models.catalog import BACKBONES, DEFAULT_BACKBONE
+from napari_coseg.options import Option, Section, option
+
+
+@dataclass(frozen=True)
+class Saliency(Section):
+    prior: str = option(
+        "learned",
+        "Prior",
+        "What makes the first guess: the trained model, or classical detectors of contrast, "
+        "which need no download.",
+        choices=("learned", "classical"),
+    )
+    use_group: bool = option(
+        True,
+        "Use the group",
+        "Favour what the images share. Off, the trained model looks at each image alone.",
+    )
+    patches: int = option(
+        432,
+        "Patches",
+        "How many patches the trained model sees of an image. More find smaller objects, slower.",
+        limits=(96, 1600),
+    )
+    nearest: str = option(
+        "auto",
+        "Nearest depth",
+        "Whether small values of a depth map are near (millimetres) or large ones (disparity). "
+        "Auto takes the salient objects to be nearer than their background.",
+        choices=("auto", "small", "large"),
+    )
+
+
+@dataclass(frozen=True)
+class Superpixels(Section):
+    size: int = option(
+        24,
+        "Size",
+        "The width of a superpixel, in pixels of the image scaled to about 500 x 375.",
+        limits=(8, 100),
+    )
+    compactness: float = option(
+        12.0,
+        "Compactness",
+        "High gives squares; low follows colour edges closely.",
+        limits=(1, 100),
+    )
+    resolution: int = option(
+        120,
+        "Resolution",
+        "Superpixels and views are made on a copy with this many pixels a side, were it square. "
+        "More gives finer outlines, slower.",
+        limits=(64, 436),
+    )
+
+
+@dataclass(frozen=True)
+class Side(Section):
+    thresholds: str = option(
+        "fixed",
+        "Thresholds",
+        "Fixed uses the two values below. Adaptive uses each saliency map's mean for the "
+        "background and its mean plus deviation for the foreground.",
+        choices=("fixed", "adaptive"),
+    )
+    background: float = option(
+        0.3, "Background up to", "A superpixel at most this salient is labelled background."
+    )
+    foreground: float = option(
+        0.6, "Foreground from", "A superpixel at least this salient is labelled foreground."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.background > self.foreground:
+            raise CosegError(
+                f"The background threshold (side.background, {self.background:g}) is above the "
+                f"foreground threshold (side.foreground, {self.foreground:g})."
+            )
+
+
+@dataclass(frozen=True)
+class Views(Section):
+    use: tuple[str, ...] = option(
+        ("lab", "deep"),
+        "Views",
+        "What superpixels are compared by: local shape (sift), texture (texton), colour (lab), "
+        "and the features of a deep model (deep).",
+        choices=("sift", "texton", "lab", "deep"),
+    )
+    backbone: str = option(
+        DEFAULT_BACKBONE,
+        "Deep model",
+        "The network behind the deep view. Each is downloaded on first use.",
+        choices=tuple(BACKBONES),
+    )
+    words: int = option(
+        300, "Words", "The size of each vocabulary: sift, texton and lab.", limits=(2, 1000)
+    )
+
+
+@dataclass(frozen=True)
+class Mvsgc(Section):
+    lam: float = option(
+        1000.0,
+        "λ",
+        "How firmly the side information holds. At 0 only the views count; past about 100 "
+        "they decide little more than the unlabelled superpixels.",
+        limits=(0, 10_000),
+        logarithmic=True,
+    )
+    gamma: float = option(
+        100.0,
+        "γ",
+        "How evenly the views are weighted. Near 1 the tidiest view takes all the weight.",
+        limits=(1.01, 1000),
+        logarithmic=True,
+    )
+    clusters: int = option(
+        2,
+        "Clusters",
+        "How many clusters to make. Each then counts as object or background by its labels.",
+        limits=(2, 64),
+    )
+
+
+@dataclass(frozen=True)
+class Masks(Section):
+    method: str = option(
+        "auto",
+        "Method",
+        "Auto lets the clustering nudge the saliency and keeps its detail. MvSGC is the "
+        "clustering itself.",
+        choices=("auto", "mvsgc"),
+    )
+    share: float = option(
+        0.1, "Clustering share", "How much of the auto method's answer comes from the clustering."
+    )
+
+
+@dataclass(frozen=True)
+class Refine(Section):
+    method: str = option(
+        "edges",
+        "Refiner",
+        "What moves the outline onto the image's edges: a small trained network (edges), a "
+        "dense conditional random field (crf), or nothing.",
+        choices=("edges", "crf", "none"),
+    )
+    passes: int = option(
+        1, "Edge passes", "How often the edge network runs on its own result.", limits=(1, 4)
+    )
+    crf_reach: float = option(
+        30.0, "CRF reach", "Over how many pixels like colours pull together.", limits=(1, 200)
+    )
+    crf_colour: float = option(
+        8.0, "CRF colour", "How far apart two colours may be, of 255, and be alike.", limits=(1, 60)
+    )
+    crf_weight: float = option(
+        5.0, "CRF strength", "How hard like colours pull against the mask.", limits=(0, 30)
+    )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All settings of a run."""
+
+    saliency: Saliency = field(default_factory=Saliency)
+    superpixels: Superpixels = field(default_factory=Superpixels)
+    side: Side = field(default_factory=Side)
+    views: Views = field(default_factory=Views)
+    mvsgc: Mvsgc = field(default_factory=Mvsgc)
+    masks: Masks = field(default_factory=Masks)
+    refine: Refine = field(default_factory=Refine)
+
+    def __getitem__(self, key: str) -> Any:
+        stage, name = key.split(".")
+        return getattr(getattr(self, stage), name)
+
+    def changed(self, values: Mapping[str, object]) -> Self:
+        """Return a copy with other values, given as {"stage.field": value or its text}."""
+        by_stage: dict[str, dict[str, object]] = {}
+        for key, value in values.items():
+            if key not in OPTIONS:
+                near = [k for k in OPTIONS if k.split(".")[0] == key.split(".")[0]] or OPTIONS
+                raise CosegError(f"There is no setting {key!r}. There are: {', '.join(near)}.")
+            stage, name = key.split(".")
+            by_stage.setdefault(stage, {})[name] = value
+        return replace(self, **{s: replace(getattr(self, s), **v) for s, v in by_stage.items()})
+
+
+OPTIONS: dict[str, Option] = {
+    f"{stage.name}.{name}": described
+    for stage in fields(Settings)
+    for name, described in getattr(Settings(), stage.name).options()
+}
+
+PRESETS: dict[str, Settings] = {
+    "default": Settings(),
+    "tao2019": Settings().changed(
+        {
+            "superpixels.size": 16,
+            "superpixels.resolution": 436,
+            "side.thresholds": "adaptive",
+            "views.use": "sift,texton,lab,deep",
+            "views.backbone": "vgg16",
+            "mvsgc.lam": 1000,
+            "mvsgc.gamma": 100,
+            "masks.method": "mvsgc",
+            "refine.method": "crf",
+        }
+    ),
+}

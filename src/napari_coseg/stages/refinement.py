@@ -1,0 +1,124 @@
+"""Move a coarse mask onto the edges of the image."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+import torch
+
+from napari_coseg.arrays import Array, Bytes, Floats, resize, shape_of
+from napari_coseg.errors import CosegError
+from napari_coseg.models.edge_net import EdgeNet
+from napari_coseg.models.loading import as_batch, as_map, device, shipped
+from napari_coseg.settings import Refine
+
+_DEFAULTS = Refine()
+_TILE = 256
+_MARGIN = 32
+"""The edge network sees this many pixels around the object; the rest is background."""
+
+
+@torch.inference_mode()
+def edges(image: Bytes, probability: Floats, settings: Refine = _DEFAULTS) -> Floats:
+    """Refine by the shipped edge network. It suits images of up to about 500 x 375 pixels."""
+    left, top, width, height = cv2.boundingRect((probability > 0.25).view(np.uint8))
+    around = np.s_[
+        max(0, top - _MARGIN) : top + height + _MARGIN,
+        max(0, left - _MARGIN) : left + width + _MARGIN,
+    ]
+    pixels = as_batch(image[around])
+    guess = torch.from_numpy(probability[around]).to(device())[None, None]
+    for _ in range(settings.passes):
+        guess = shipped(EdgeNet, "edge-net")(pixels, guess).sigmoid()
+    refined = np.zeros_like(probability)
+    refined[around] = as_map(guess)
+    return refined
+
+
+def dense_crf(image: Bytes, probability: Floats, settings: Refine = _DEFAULTS) -> Floats:
+    """Refine by the fully connected CRF of Krähenbühl and Koltun (2011)."""
+    require("crf")
+    from pydensecrf import densecrf
+
+    likely = probability.clip(0.1, 0.9).ravel()
+    crf = densecrf.DenseCRF2D(image.shape[1], image.shape[0], 2)
+    crf.setUnaryEnergy(-np.log([1 - likely, likely]))
+    crf.addPairwiseGaussian(sxy=2, compat=3)
+    crf.addPairwiseBilateral(
+        settings.crf_reach, settings.crf_colour, np.array(image, order="C"), settings.crf_weight
+    )
+    return np.array(crf.inference(5), np.float32)[1].reshape(shape_of(image))
+
+
+REFINERS: dict[str, Callable[[Bytes, Floats, Refine], Floats]] = {
+    "edges": edges,
+    "crf": dense_crf,
+    "none": lambda _image, probability, _settings: probability,
+}
+
+
+def require(method: str) -> None:
+    """Raise an error if a refiner needs a package that is not installed."""
+    if method == "crf":
+        try:
+            import pydensecrf.densecrf  # noqa: F401
+        except ImportError:
+            raise CosegError(
+                "Dense CRF needs the crf extra. Install it with: pip install pydensecrf2 "
+                "(it needs a C++ compiler), or choose the edges refiner."
+            ) from None
+
+
+def refine(image: Bytes, probability: Floats, settings: Refine = _DEFAULTS) -> Floats:
+    """Return a (Y, X) probability that follows the edges of a (Y, X, 3) uint8 image."""
+    probability = resize(probability.astype(np.float32), shape_of(image))
+    if (probability < 0.5).all() or (probability >= 0.5).all():
+        return probability  # There is no outline to move.
+    return REFINERS[settings.method](image, probability, settings)
+
+
+def enlarge(probability: Floats, small: Bytes, full: Bytes) -> Bytes:
+    """Carry a probability from the `small` image to the `full` one, as 0..255.
+
+    Along the outline, the probability is modelled as locally linear in colour, as by a guided
+    filter, and the detail that only the full image has is added through that model. The rest
+    is only interpolated.
+    """
+    result = resize(as_bytes(probability), shape_of(full)).copy()
+    guide = small.astype(np.float32)
+
+    def mean(values: Array) -> Array:
+        return cv2.blur(values, (5, 5))
+
+    colour = mean(guide)
+    covariance = mean(guide * probability[..., None]) - colour * mean(probability)[..., None]
+    slope = 255 * covariance / ((mean(guide**2) - colour**2).sum(2, keepdims=True) + 100)
+    inside = (probability >= 0.5).astype(np.uint8)
+    outline = cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    slope *= outline[..., None]
+    model = np.dstack([slope, -(slope * guide).sum(2)])
+
+    down, across = small.shape[0] / full.shape[0], small.shape[1] / full.shape[1]
+    for top in range(0, full.shape[0], _TILE):
+        for left in range(0, full.shape[1], _TILE):
+            y, x = (top + 0.5) * down - 0.5, (left + 0.5) * across - 0.5
+            rows = slice(max(0, int(y)), int(y + _TILE * down) + 2)
+            if not outline[rows, max(0, int(x)) : int(x + _TILE * across) + 2].any():
+                continue
+            at = slice(top, top + _TILE), slice(left, left + _TILE)
+            tile = full[at]
+            local = cv2.warpAffine(
+                model,
+                np.array([[across, 0, x], [0, down, y]]),
+                tile.shape[1::-1],
+                flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+                borderMode=cv2.BORDER_REPLICATE,
+            )
+            detail = np.einsum("yxc,yxc->yx", local[..., :3], tile.astype(np.float32))
+            result[at] = (result[at] + detail + local[..., 3] + 0.5).clip(0, 255)
+    return result
+
+
+def as_bytes(probability: Floats) -> Bytes:
+    """Return a probability as 0..255, so that 128 and up is the object."""
+    return cv2.convertScaleAbs(probability, alpha=255)  # type: ignore[return-value]

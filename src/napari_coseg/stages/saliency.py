@@ -1,0 +1,78 @@
+"""Saliency that knows the group: a trained head on DINOv2 features, and commonness."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_coseg.arrays import Bytes, Floats, Shape
+from napari_coseg.models import commonness
+from napari_coseg.models.commonness import Summary
+from napari_coseg.models.loading import as_batch, as_map, device, shipped
+from napari_coseg.models.saliency_head import DETAIL, SaliencyHead
+
+REFERENCES = 24
+"""The most images that a group's summary should hold: more change little and cost time."""
+
+
+class Look(NamedTuple):
+    """What the head makes of one image, before it sees the others."""
+
+    hidden: Tensor
+    saliency: Tensor
+    descriptors: Tensor
+
+
+@torch.inference_mode()
+def look(image: Bytes, features: Floats) -> Look:
+    """Look at one (Y, X, 3) uint8 image, given its `features.extract` by dinov2-small."""
+    batch = torch.from_numpy(features).to(device())[None].float()
+    hidden, logits = _head().alone(batch)
+    return Look(hidden, logits.sigmoid().flatten(1), commonness.describe(batch, as_batch(image)))
+
+
+@torch.inference_mode()
+def summarise(looks: Sequence[Look]) -> Summary:
+    """Summarise a group by prototypes: of what is salient, and then of what proves common."""
+    first = _stack([commonness.summarise(one.descriptors, one.saliency) for one in looks])
+    second = []
+    for index, one in enumerate(looks):
+        common = F.avg_pool2d(_logits(one, first, index).sigmoid(), DETAIL).flatten(1)
+        second.append(commonness.summarise(one.descriptors, common))
+    return _stack(second)
+
+
+@torch.inference_mode()
+def predict(
+    one: Look, shape: Shape, *, group: Summary | None = None, own: int | None = None
+) -> Floats:
+    """Return the probability that each pixel belongs to the common object.
+
+    Parameters
+    ----------
+    one : from `look`
+    shape : height and width of the result
+    group : from `summarise`; without it the image is taken alone
+    own : this image's place among the summarised ones, so that it does not vote for itself
+    """
+    return as_map(F.interpolate(_logits(one, group, own), shape, mode="bilinear").sigmoid())
+
+
+def _logits(one: Look, group: Summary | None, own: int | None) -> Tensor:
+    if group is None:
+        cues = one.saliency.new_zeros(*one.saliency.shape, commonness.CUES)
+    else:
+        group = Summary(*(part.to(device()) for part in group))
+        usable = torch.arange(group.area.shape[1], device=device()) != (-1 if own is None else own)
+        cues = commonness.cues(one.descriptors, one.saliency, group, usable[None])
+    return _head().in_group(one.hidden, one.saliency, cues)
+
+
+def _stack(summaries: Sequence[Summary]) -> Summary:
+    return Summary(*(torch.stack(parts, 1) for parts in zip(*summaries, strict=True)))
+
+
+def _head() -> SaliencyHead:
+    return shipped(SaliencyHead, "saliency-head")
