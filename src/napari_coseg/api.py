@@ -1,0 +1,102 @@
+"""Co-segment a group from Python."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from napari_coseg.arrays import Packed
+from napari_coseg.cache import FeatureCache
+from napari_coseg.errors import CosegError
+from napari_coseg.io.maps import at_working_size, read_maps
+from napari_coseg.io.readers import open_group
+from napari_coseg.io.settings_file import read_settings
+from napari_coseg.pipeline import Pipeline
+from napari_coseg.progress import Progress, silent
+from napari_coseg.result import Result
+from napari_coseg.settings import PRESETS, Settings
+
+PathLike = str | os.PathLike[str]
+
+
+def cosegment(
+    images: Any,
+    *,
+    preset: str = "default",
+    settings: Settings | PathLike | None = None,
+    method: str | None = None,
+    backbone: str | None = None,
+    refine: str | None = None,
+    set: Mapping[str, object] | None = None,
+    depth: Any = None,
+    no_cache: bool = False,
+    progress: Progress = silent,
+) -> Result:
+    """Mask what a group of images has in common.
+
+    Parameters
+    ----------
+    images : a folder, image files, a list of arrays, or a stack (N, Y, X) or (N, Y, X, 3)
+    preset : the settings to start from; each of the next five changes them, in this order
+    settings : a `Settings`, or a settings file such as a run writes
+    method, backbone, refine : short for masks.method, views.backbone and refine.method
+    set : any settings, as {"stage.field": value}
+    depth : depth maps, as a folder, a list with one an image, or a dict by index or name
+    no_cache : neither read nor write stored features
+    progress : called with (task, done, total)
+
+    Returns
+    -------
+    The masks and more. An image that cannot be read gets a warning, and None for its mask.
+
+    Raises
+    ------
+    CosegError : if nothing could be done; its message names the cause.
+    """
+    chosen = choose_settings(preset, settings, method, backbone, refine, set or {})
+    pipeline = prepare(images, chosen, depth=depth, no_cache=no_cache, progress=progress)
+    count = len(pipeline.group)
+    probabilities: list[Packed | None] = [None] * count
+    confidences = [float("nan")] * count
+    for index in pipeline.run():
+        probabilities[index] = Packed.of(pipeline.refined(index))
+        confidences[index] = pipeline.confidence(index)
+    failures = pipeline.survey()[1]
+    for message in failures.values():
+        warnings.warn(message, stacklevel=2)
+    names = [member.name for member in pipeline.group]
+    return Result(names, confidences, failures, chosen, probabilities)
+
+
+def choose_settings(
+    preset: str,
+    settings: Settings | PathLike | None,
+    method: str | None,
+    backbone: str | None,
+    refine: str | None,
+    values: Mapping[str, object],
+) -> Settings:
+    """Combine the ways of giving settings, each overriding those before it."""
+    if preset not in PRESETS:
+        raise CosegError(f"There is no preset {preset!r}. There are: {', '.join(PRESETS)}.")
+    if not isinstance(settings, Settings):
+        base = PRESETS[preset]
+        settings = read_settings(Path(settings).expanduser(), base) if settings else base
+    short = {"masks.method": method, "views.backbone": backbone, "refine.method": refine}
+    return settings.changed({**{k: v for k, v in short.items() if v is not None}, **values})
+
+
+def prepare(
+    images: Any,
+    settings: Settings,
+    *,
+    depth: Any = None,
+    no_cache: bool = False,
+    progress: Progress = silent,
+) -> Pipeline:
+    """Return a pipeline whose stages can be asked for one by one. Arguments as in `cosegment`."""
+    group, given = open_group(images), {}
+    if depth is not None:
+        given["depth"] = {i: at_working_size(v) for i, v in read_maps(depth, group, "depth")}
+    return Pipeline(group, settings, given, None if no_cache else FeatureCache(), progress)

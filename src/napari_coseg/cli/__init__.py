@@ -1,0 +1,29 @@
+"""The `coseg` command. Each command imports its work late, so that --help is quick."""
+
+import sys
+
+import typer
+
+from napari_coseg.cli import demo, evaluate, models, run
+from napari_coseg.cli.console import complain
+from napari_coseg.errors import CosegError
+
+app = typer.Typer(
+    help="Mask what a group of images has in common.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(run.run)
+app.command()(demo.demo)
+app.command()(evaluate.evaluate)
+app.add_typer(models.app, name="models")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. Exit 0 if all was done, 1 if some inputs failed, 2 if nothing could be."""
+    try:
+        app(arguments, prog_name="coseg")
+    except CosegError as error:
+        complain(str(error))
+        sys.exit(2)

@@ -1,0 +1,44 @@
+"""Messages and progress bars in the terminal. Users' text is never read as markup."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+from rich.table import Table
+
+from napari_coseg.progress import Progress
+
+
+def _console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def say(message: str | Table, *, stderr: bool = False) -> None:
+    """Print a table, or a line without wrapping it."""
+    if isinstance(message, str):  # A file's name need not be valid Unicode.
+        message = message.encode(errors="backslashreplace").decode()
+    _console(stderr=stderr).print(message, soft_wrap=isinstance(message, str))
+
+
+def complain(message: str) -> None:
+    """Print an error."""
+    say(f"Error: {message}", stderr=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """Yield a callback that draws one bar on a terminal, and nothing elsewhere."""
+    console = _console(stderr=True)
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    ) as bar:
+        row = bar.add_task("Starting", total=None)
+        yield lambda task, done, total: bar.update(
+            row, description=task, completed=done, total=total
+        )

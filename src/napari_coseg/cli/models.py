@@ -1,0 +1,58 @@
+"""coseg models"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from napari_coseg.cli.console import progress_bar, say
+from napari_coseg.errors import CosegError
+from napari_coseg.files import write_atomically
+from napari_coseg.models import catalog
+
+app = typer.Typer(
+    help=f"List and download models. Set {catalog.FOLDER_VARIABLE} to use a folder of them offline."
+)
+
+
+@app.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        list_models()
+
+
+@app.command("list")
+def list_models() -> None:
+    """Show each model, and whether it is on this machine."""
+    table = Table("model", "MB", "licence", "state")
+    for name, model in catalog.BACKBONES.items():
+        state = "ready" if catalog.find(name) else "not downloaded"
+        table.add_row(name, str(model.megabytes), model.licence, state)
+    for path in sorted(catalog.SHIPPED.glob("*.safetensors")):
+        table.add_row(path.stem, f"{path.stat().st_size / 1e6:.1f}", "see its card", "shipped")
+    say(table)
+
+
+@app.command()
+def download(
+    names: Annotated[
+        list[str] | None, typer.Argument(help=f"By default {catalog.DEFAULT_BACKBONE}.")
+    ] = None,
+    to: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Also copy them here, for offline use.")
+    ] = None,
+) -> None:
+    """Download models now rather than on first use."""
+    for name in names or [catalog.DEFAULT_BACKBONE]:
+        if name not in catalog.BACKBONES:
+            known = ", ".join(catalog.BACKBONES)
+            raise CosegError(f"There is no model {name!r} to download. There are: {known}.")
+        with progress_bar() as progress:
+            path = catalog.find(name) or catalog.download(name, progress)
+        if to:
+            write_atomically(copy := to / catalog.file_name(name), path.read_bytes())
+            path = copy
+        say(f"{name}: {path}")
+    if to:
+        say(f"To work offline, set {catalog.FOLDER_VARIABLE}={to.absolute()}")

@@ -1,0 +1,38 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from napari_coseg.errors import CosegError
+from napari_coseg.settings import OPTIONS, PRESETS
+
+
+def _short_for(key: str) -> str:
+    return f"{OPTIONS[key].label}: {OPTIONS[key].allowed}. {OPTIONS[key].help}"
+
+
+Preset = Annotated[str, Option(metavar="NAME", help=f"Start from: {', '.join(PRESETS)}.")]
+SettingsFile = Annotated[
+    Path | None, Option("--settings", metavar="FILE", help="Settings, as a run writes them.")
+]
+Method = Annotated[str | None, Option(metavar="NAME", help=_short_for("masks.method"))]
+Backbone = Annotated[str | None, Option(metavar="NAME", help=_short_for("views.backbone"))]
+Refiner = Annotated[str | None, Option(metavar="NAME", help=_short_for("refine.method"))]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="STAGE.FIELD=VALUE", help=f"Change any of: {', '.join(OPTIONS)}."),
+]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write stored features.")]
+
+
+def parse_assignments(assignments: list[str] | None) -> dict[str, str]:
+    """Return the values of --set by their keys."""
+    values = {}
+    for assignment in assignments or ():
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise CosegError(f"--set takes STAGE.FIELD=VALUE, not {assignment!r}.")
+        values[key.strip()] = value
+    return values

@@ -1,0 +1,89 @@
+"""Decode one image file, upright."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from napari_coseg.arrays import Array, Bytes, Shape, resize
+from napari_coseg.errors import CosegError, UnreadableImageError, cause
+from napari_coseg.group import as_rgb
+
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".mpo", ".heic", ".heif", ".avif", ".webp", ".jp2"}
+    | {".png", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm"}
+)
+_DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L")
+_STACK_FORMATS = ("TIFF", "GIF", "PNG", "WEBP")
+
+pillow_heif.register_heif_opener()
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    """Open an image, and turn whatever goes wrong with it into an UnreadableImageError."""
+    try:
+        # Given a path, Pillow maps some TIFFs into memory and then turns them wrongly.
+        with path.open("rb") as file, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Odd metadata, or more than 89 megapixels.
+            with Image.open(file) as image:
+                yield image
+    except CosegError:
+        raise
+    except UnidentifiedImageError:
+        raise UnreadableImageError("it is not an image, or not in a supported format") from None
+    except Image.DecompressionBombError:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
+        raise UnreadableImageError(f"it is larger than the limit of {limit} megapixels") from None
+    except Exception as error:  # Decoders raise many kinds.
+        raise UnreadableImageError(cause(error)) from error
+
+
+def read_shape(path: Path) -> Shape:
+    """Return an image's upright height and width from its header."""
+    with opened(path) as image:
+        return _upright(image, (image.height, image.width))
+
+
+def read_image(path: Path, shape: Shape | None = None) -> Bytes:
+    """Return an image as 8-bit RGB, at its own size or the given one."""
+    with opened(path) as image:
+        if image.format in _STACK_FORMATS and (frames := getattr(image, "n_frames", 1)) > 1:
+            raise UnreadableImageError(
+                f"it holds {frames} frames or channels; save them as separate images"
+            )
+        if shape:  # A JPEG decodes much faster at a fraction of its size.
+            image.draft(None, _upright(image, shape)[::-1])
+        ImageOps.exif_transpose(image, in_place=True)
+        mode = "RGBA" if image.has_transparency_data else "RGB"
+        plain = image.mode in (mode, *_DEEP_MODES)
+        pixels = as_rgb(np.asarray(image if plain else image.convert(mode)))
+    return resize(pixels, shape) if shape else pixels
+
+
+def read_values(path: Path) -> Array:
+    """Return the (Y, X) numbers of a mask, a depth map or strokes. Transparent pixels are 0."""
+    try:
+        with opened(path) as image:
+            ImageOps.exif_transpose(image, in_place=True)
+            values = np.array(image)
+            has_alpha = image.mode in ("RGBA", "LA")
+    except UnreadableImageError as error:
+        raise CosegError(f"Cannot read {path}: {error}.") from error
+    if values.ndim == 2:
+        return values
+    if not has_alpha:
+        return np.asarray(values.max(2))
+    return np.asarray(values[..., :-1].max(2) * (values[..., -1] > 127))
+
+
+def _upright(image: Image.Image, shape: Shape) -> Shape:
+    """Swap the sides if the image is stored on its side. Pillow does so itself for a TIFF."""
+    turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in range(
+        5, 9
+    )
+    return (shape[1], shape[0]) if turned else shape

@@ -1,0 +1,76 @@
+"""Maps that the user supplies for some of a group's images, such as depth."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_coseg.arrays import Array, Packed, resize, shape_of, shrunk
+from napari_coseg.errors import CosegError
+from napari_coseg.group import ImageGroup, stems
+from napari_coseg.io.decoding import read_values
+from napari_coseg.io.readers import image_files
+from napari_coseg.pipeline import WORKING_PIXELS
+
+
+def read_maps(source: Any, group: ImageGroup, what: str) -> Iterator[tuple[int, Array]]:
+    """Yield (index, map) for the images that have a map, each checked against its image's size.
+
+    `source` is a folder of files named after the images, a mapping from index, name or stem to an
+    array, or a sequence with an array or None for every image.
+    """
+    if isinstance(source, str | os.PathLike):
+        found = _in_folder(Path(source).expanduser(), group, what)
+    elif isinstance(source, Mapping):
+        found = _by_key(source, group, what)
+    elif len(source) != len(group):
+        raise CosegError(f"There are {len(source)} {what} maps for {len(group)} images.")
+    else:
+        found = ((index, source[index]) for index in range(len(group)))
+    for index, values in found:
+        member = group[index]
+        if values is None or member.shape == (0, 0):
+            continue
+        if np.shape(values) != member.shape:
+            raise CosegError(
+                f"The {what} map of {member.name} has shape {np.shape(values)}, "
+                f"but the image has {member.shape}."
+            )
+        yield index, np.asarray(values)
+
+
+def at_working_size(values: Array) -> Packed:
+    """Shrink a map without mixing its values, and pack it."""
+    return Packed.of(resize(values, shrunk(shape_of(values), WORKING_PIXELS), labels=True))
+
+
+def _in_folder(folder: Path, group: ImageGroup, what: str) -> Iterator[tuple[int, Array]]:
+    files: dict[str, list[Path]] = {}
+    for path in image_files(folder):
+        files.setdefault(path.stem.casefold(), []).append(path)
+    matched = {
+        index: paths
+        for index, (member, stem) in enumerate(zip(group, stems(group), strict=True))
+        if (paths := files.get(stem.casefold()) or files.get(member.name.casefold()))
+    }
+    if not matched:
+        raise CosegError(
+            f"No file in the {what} folder {folder} is named after an image, "
+            f"as {stems(group)[0]}.png would be."
+        )
+    for index, paths in matched.items():
+        if len(paths) > 1:
+            raise CosegError(f"{paths[0]} and {paths[1].name} are {what} maps of the same image.")
+        yield index, read_values(paths[0])
+
+
+def _by_key(source: Mapping[Any, Any], group: ImageGroup, what: str) -> Iterator[tuple[int, Any]]:
+    indices: dict[object, int] = {}
+    for index, (member, stem) in enumerate(zip(group, stems(group), strict=True)):
+        indices |= dict.fromkeys((index, member.name, stem), index)
+    for key, values in source.items():
+        if key not in indices:
+            raise CosegError(f"There is a {what} map for {key!r}, but no such image.")
+        yield indices[key], values

@@ -1,0 +1,68 @@
+"""Settings as a JSON file, and the checks that every JSON file of ours gets."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from napari_coseg.errors import CosegError, cause
+from napari_coseg.settings import Settings
+
+KIND, VERSION = "napari-coseg settings", 1
+
+
+def encode_document(kind: str, version: int, content: dict[str, Any]) -> bytes:
+    """Return JSON that names its own format and version."""
+    return (json.dumps({"format": kind, "version": version, **content}, indent=2) + "\n").encode()
+
+
+def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
+    """Return a file's content. One typed by hand may leave out its format and version."""
+    try:
+        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise CosegError(f"Cannot read {path}: {cause(error)}.") from error
+    except (ValueError, RecursionError) as error:
+        raise CosegError(f"{path} is damaged or is not JSON: {cause(error)}.") from error
+    if not isinstance(content, dict) or content.pop("format", kind) != kind:
+        raise CosegError(f"{path} is not a {kind} file.")
+    found = content.pop("version", version)
+    if not isinstance(found, int | float):
+        raise CosegError(f"{path} is damaged: its version is {found!r}, not a number.")
+    if found > version:
+        raise CosegError(f"{path} has format version {found}, from a newer napari-coseg: upgrade.")
+    return content
+
+
+def encode_settings(settings: Settings) -> bytes:
+    """Return the file that reproduces `settings`."""
+    return encode_document(KIND, VERSION, asdict(settings))
+
+
+def settings_from(content: dict[str, Any], base: Settings) -> Settings:
+    """Return `base` changed by {"stage": {"field": value}} or {"stage.field": value}."""
+    values: dict[str, object] = {}
+    for stage, section in content.items():
+        if isinstance(section, dict):
+            values |= {f"{stage}.{name}": value for name, value in section.items()}
+        else:
+            values[stage] = section
+    return base.changed(values)
+
+
+def read_settings(path: Path, base: Settings) -> Settings:
+    """Return `base` with whatever a settings file holds."""
+    content = read_document(path, KIND, VERSION)
+    try:
+        return settings_from(content, base)
+    except CosegError as error:
+        raise CosegError(f"{path}: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in content and content[key] != value:
+            raise ValueError(f"{key!r} is given twice, with different values")
+        content[key] = value
+    return content

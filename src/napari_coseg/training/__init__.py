@@ -1,0 +1,1 @@
+"""Data, loops and recipes for the shipped weights."""

@@ -1,0 +1,32 @@
+"""Train the shipped weights: python -m napari_coseg.training RECIPE DATASET... -o OUT"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import torch
+import typer
+
+from napari_coseg.training import default_recipe, fusion_vgg_recipe
+from napari_coseg.training.bank import load_bank
+from napari_coseg.training.scenes import Scenes
+
+_RECIPES = {"default": default_recipe.train, "fusion-vgg": fusion_vgg_recipe.train}
+
+
+def main(
+    recipe: Literal["default", "fusion-vgg"],
+    datasets: list[Path],
+    out: Annotated[Path, typer.Option("--out", "-o")],
+    steps: int = 4000,
+    images: Annotated[int, typer.Option(min=4, help="Images in a step.")] = 64,
+    clutter: Annotated[float, typer.Option(help="How often objects are pasted in.")] = 1.0,
+    seed: int = 0,
+) -> None:
+    """Train on data sets laid out as for `coseg evaluate`."""
+    torch.manual_seed(seed)
+    out.mkdir(parents=True, exist_ok=True)
+    _RECIPES[recipe](Scenes(load_bank(datasets), seed, clutter), steps, images, out)
+
+
+if __name__ == "__main__":
+    typer.run(main)

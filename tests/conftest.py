@@ -1,0 +1,90 @@
+import os
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+from PIL import Image
+
+from napari_coseg.cli import main
+from napari_coseg.samples import motorcycle
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_folders(tmp_path_factory):
+    """Keep the tests out of the user's cache and saved work."""
+    os.environ["COSEG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def photos():
+    """Three real photos of a motorcycle, each of another size."""
+    group = motorcycle()
+    shapes = {0: (200, 296), 2: (235, 205), 4: (180, 268)}
+    return [group[index].read(shape) for index, shape in shapes.items()]
+
+
+@pytest.fixture
+def folder(tmp_path, photos):
+    """The photos as files."""
+    path = tmp_path / "photos"
+    path.mkdir()
+    for name, photo in zip(("a1", "a2", "a10"), photos, strict=True):
+        Image.fromarray(photo).save(path / f"{name}.png")
+    return path
+
+
+@pytest.fixture(scope="session")
+def discs():
+    """Four images of a red disc on a noisy green field, and their true masks."""
+    rng = np.random.default_rng(0)
+    y, x = np.mgrid[:120, :160]
+    truths = [np.hypot(y - 55 - 4 * i, x - 65 - 10 * i) < 30 for i in range(4)]
+    images = [
+        np.where(truth[..., None], (210, 50, 40), (70, 130, 80))
+        + rng.integers(0, 14, (120, 160, 3))
+        for truth in truths
+    ]
+    return [image.astype(np.uint8) for image in images], truths
+
+
+@pytest.fixture
+def coseg(capsys):
+    """Run a command, and return its exit status, output and errors."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return (stopped.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def backbone_runs(monkeypatch):
+    """A list that grows each time a backbone runs."""
+    from napari_coseg.stages import features
+
+    runs, extract = [], features.extract
+
+    def counted(image, **keywords):
+        runs.append(keywords)
+        return extract(image, **keywords)
+
+    monkeypatch.setattr(features, "extract", counted)
+    return runs
+
+
+@pytest.fixture
+def no_models(monkeypatch, tmp_path):
+    """Make every download impossible, by naming an empty folder of models."""
+    monkeypatch.setenv("COSEG_MODELS", str(tmp_path / "no-models"))
