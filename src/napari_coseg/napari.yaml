@@ -1,0 +1,88 @@
+name: napari-coseg
+display_name: Co-segmentation
+categories: [Segmentation, Annotation]
+contributions:
+  commands:
+    - id: napari-coseg.cosegment
+      python_name: napari_coseg.ui.cosegment_widget:CosegmentWidget
+      title: Co-segment
+    - id: napari-coseg.saliency
+      python_name: napari_coseg.ui.stage_widgets:SaliencyWidget
+      title: Saliency
+    - id: napari-coseg.superpixels
+      python_name: napari_coseg.ui.stage_widgets:SuperpixelsWidget
+      title: Superpixels
+    - id: napari-coseg.side_information
+      python_name: napari_coseg.ui.stage_widgets:SideInformationWidget
+      title: Side information
+    - id: napari-coseg.masks
+      python_name: napari_coseg.ui.stage_widgets:MasksWidget
+      title: Masks
+    - id: napari-coseg.refinement
+      python_name: napari_coseg.ui.stage_widgets:RefinementWidget
+      title: Refinement
+    - id: napari-coseg.read
+      python_name: napari_coseg.ui.reader:get_reader
+      title: Open a folder of photos as one stack
+    - id: napari-coseg.motorcycle
+      python_name: napari_coseg.ui.reader:motorcycle
+      title: Open the motorcycle sample
+    - id: napari-coseg.motorcycle_with_depth
+      python_name: napari_coseg.ui.reader:motorcycle_with_depth
+      title: Open the motorcycle sample with depth
+    - id: napari-coseg.write_png
+      python_name: napari_coseg.ui.writers:write_png
+      title: Write PNG masks (a folder)
+    - id: napari-coseg.write_cutouts
+      python_name: napari_coseg.ui.writers:write_cutouts
+      title: Write Transparent cut-outs (a folder)
+    - id: napari-coseg.write_tiff
+      python_name: napari_coseg.ui.writers:write_tiff
+      title: Write TIFF stack of masks
+    - id: napari-coseg.write_coco
+      python_name: napari_coseg.ui.writers:write_coco
+      title: Write COCO JSON
+  widgets:
+    - command: napari-coseg.cosegment
+      display_name: Co-segment
+    - command: napari-coseg.saliency
+      display_name: Saliency
+    - command: napari-coseg.superpixels
+      display_name: Superpixels
+    - command: napari-coseg.side_information
+      display_name: Side information
+    - command: napari-coseg.masks
+      display_name: Masks
+    - command: napari-coseg.refinement
+      display_name: Refinement
+  readers:
+    - command: napari-coseg.read
+      accepts_directories: true
+      filename_patterns: []
+  writers:
+    - command: napari-coseg.write_png
+      display_name: PNG masks (a folder)
+      layer_types: [labels]
+      filename_extensions: [.masks]
+    - command: napari-coseg.write_cutouts
+      display_name: Transparent cut-outs (a folder)
+      layer_types: [labels]
+      filename_extensions: [.cutouts]
+    - command: napari-coseg.write_tiff
+      display_name: TIFF stack of masks
+      layer_types: [labels]
+      filename_extensions: [.masks.tif]
+    - command: napari-coseg.write_coco
+      display_name: COCO JSON
+      layer_types: [labels]
+      filename_extensions: [.coco.json]
+  sample_data:
+    - command: napari-coseg.motorcycle
+      key: motorcycle
+      display_name: Motorcycle
+    - command: napari-coseg.motorcycle_with_depth
+      key: motorcycle_with_depth
+      display_name: Motorcycle with depth
+  menus:
+    napari/layers/segment:
+      - command: napari-coseg.cosegment

@@ -1,0 +1,85 @@
+"""What every widget has: a choice of images, its own controls, progress and a line of status."""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from magicgui import widgets
+from napari.components import ViewerModel
+from napari.layers import Image
+from qtpy.QtCore import QObject, Slot
+from qtpy.QtWidgets import QProgressBar
+
+from napari_coseg.ui import controls
+from napari_coseg.ui.captions import show_file_names
+from napari_coseg.ui.session import session_of
+
+
+class _Listener(QObject):
+    """Dies with the Qt widget that is its parent, and its connections with it."""
+
+    def __init__(self, panel: "Panel") -> None:
+        super().__init__(panel.native)
+        self._panel = weakref.ref(panel)
+        panel.session.changed.connect(self._changed)
+        panel.session.runner.progressed.connect(self._progressed)
+
+    @Slot()
+    def _changed(self) -> None:
+        if (panel := self._panel()) is not None:
+            panel.sync()
+
+    @Slot(str, int, int)
+    def _progressed(self, task: str, done: int, total: int) -> None:
+        if (panel := self._panel()) is not None:
+            panel.progress.setRange(0, total)
+            panel.progress.setValue(done)
+            panel.progress.setFormat(f"{task}: %v of %m")
+
+
+class Panel(widgets.Container[Any]):
+    """A view of the viewer's session. It holds no state, so it can be closed at any time."""
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__(labels=False)
+        self.min_width = 280
+        self.session = session_of(viewer)
+        show_file_names(self.session.viewer)
+        self.controls: list[controls.Control] = []
+        self.images = controls.LayerControl(
+            self.session, Image, "Images", "The layer that holds the group, an image a plane."
+        )
+        self.cancel_button = controls.button(
+            "Cancel", self.session.cancel, "Stop. Images that are done keep their results."
+        )
+        self.progress = QProgressBar()
+        self.status = controls.plain_label()
+        self._listener = _Listener(self)
+
+    def form(self, *parts: Any) -> widgets.Container[Any]:
+        """Return labelled controls, which will follow the session. A text is a setting's key."""
+        made = [
+            controls.SettingControl(self.session, p) if isinstance(p, str) else p for p in parts
+        ]
+        self.controls += made
+        form = widgets.Container(widgets=made)
+        form.margins = (0, 0, 0, 0)
+        return form
+
+    def lay_out(
+        self, above: Sequence[widgets.Widget], below: Sequence[widgets.Widget] = ()
+    ) -> None:
+        """Place widgets above and below the progress bar and the status."""
+        self.extend([*above, self.status, *below])
+        self.native.layout().insertWidget(len(above), self.progress)
+        self.native.layout().addStretch()
+        self.sync()
+
+    def sync(self) -> None:
+        """Redraw from the session."""
+        for control in self.controls:
+            control.sync()
+        self.cancel_button.enabled = self.session.runner.busy
+        self.progress.setVisible(self.session.runner.busy)
+        self.status.value = self.session.message
+        self.status.native.setStyleSheet("color: #ff7b72" if self.session.failed else "")

@@ -1,0 +1,305 @@
+"""The state that all of a viewer's widgets share, and the runs that change it."""
+
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
+from qtpy.QtWidgets import QApplication
+
+from napari_coseg.arrays import Packed
+from napari_coseg.cache import FeatureCache
+from napari_coseg.errors import CosegError, cause
+from napari_coseg.io import exports
+from napari_coseg.memo import Memo
+from napari_coseg.pipeline import GIVEN_TO, Pipeline, upstream_of
+from napari_coseg.progress import Progress
+from napari_coseg.settings import Settings
+from napari_coseg.stages.mvsgc import Clustering
+from napari_coseg.ui import layers
+from napari_coseg.ui.outputs import OUTPUTS
+from napari_coseg.ui.runner import Runner
+from napari_coseg.ui.workspace import Workspace
+from napari_coseg.ui.writers import labelled
+
+_QUICK = ("side.", "mvsgc.", "masks.share")
+"""Settings that cost so little that layers follow them at once."""
+_PAINT = {"side": "side paint", "masks": "masks paint"}
+"""The layers whose paint feeds the pipeline, and as what."""
+
+_sessions: dict[int, "Session"] = {}
+
+
+def session_of(viewer: ViewerModel) -> "Session":
+    """Return the viewer's session, which lasts as long as the viewer does."""
+    viewer = getattr(viewer, "__wrapped__", viewer)  # Widgets are handed a proxy.
+    if id(viewer) not in _sessions:
+        _sessions[id(viewer)] = Session(viewer)
+        weakref.finalize(viewer, _sessions.pop, id(viewer))
+    return _sessions[id(viewer)]
+
+
+class Session(QObject):
+    """Widgets call its methods, and redraw themselves when it emits `changed`."""
+
+    changed = Signal()
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self._viewer = weakref.ref(viewer)
+        self.settings = Settings()
+        self.workspace: Workspace | None = None
+        self.message, self.failed = "", False
+        self.clustering: tuple[tuple[str, ...], Clustering] | None = None
+        """The views and the fit of the last run that clustered."""
+        self.runner = Runner()
+        self.runner.ended.connect(self._ended)
+        self._workspaces: list[Workspace] = []
+        self._memo = Memo()
+        self._running: set[str] = set()
+        self._versions: dict[str, int] = {}
+        self._paint: dict[str, dict[int, Packed]] = {}
+        self._after_paint = QTimer(self)
+        self._after_paint.setSingleShot(True)
+        self._after_paint.timeout.connect(self._take_paint)
+        viewer.layers.events.inserted.connect(self._layers_changed)
+        viewer.layers.events.removed.connect(self._removed)
+        self._layers_changed()
+
+    @property
+    def viewer(self) -> ViewerModel:
+        viewer = self._viewer()
+        assert viewer is not None
+        return viewer
+
+    # What is chosen
+
+    def candidates(self, kind: type[Layer] | tuple[type[Layer], ...] = Image) -> list[Layer]:
+        """Return the layers of a kind that the user has brought."""
+        ours = [layer for space in self._workspaces for layer in space.layers.values()]
+        return [x for x in self.viewer.layers if isinstance(x, kind) and x not in ours]
+
+    def choose(self, source: Layer | None) -> None:
+        """Work on this image layer from now on."""
+        kept = (w for w in self._workspaces if w.data is w.source.data and w.source is source)
+        workspace = next(kept, None)
+        if source is not None and workspace is None:
+            self._workspaces.append(workspace := Workspace(self.viewer, source, self._painted))
+        if workspace is not self.workspace:
+            self.cancel()
+            self.workspace, self._memo, self.clustering = workspace, Memo(), None
+            self._paint = self._read_paint()
+            self.tell("")
+
+    def stand_in(self, kind: str, layer: Layer | None) -> None:
+        """Let a layer supply a kind of map in place of the stage that makes it."""
+        if self.workspace is not None:
+            self.workspace.stand_ins.pop(kind, None)
+            if layer is not None:
+                self.workspace.stand_ins[kind] = layer
+                for event in {"data", "paint"} & set(layer.events.emitters):
+                    layer.events[event].connect(self._stand_in_edited)
+        self.changed.emit()
+
+    def change(self, values: Mapping[str, object]) -> None:
+        """Change settings. Layers follow the quick ones; the others leave them out of date."""
+        try:
+            settings = self.settings.changed(values)
+        except CosegError as error:
+            self.tell(str(error), failed=True)
+            return
+        following = self._up_to_date()
+        self.settings = settings
+        self.tell("")
+        if all(key.startswith(_QUICK) for key in values):
+            self._follow(following)
+
+    # Runs
+
+    def state(self, name: str) -> str:
+        """Say whether an output is "missing", "running", "out of date" or "up to date"."""
+        if name in self._running:
+            return "running"
+        if self.workspace is None or name not in self.workspace.layers:
+            return "missing"
+        fresh = self.workspace.made_from.get(name) == self._inputs(name)
+        return "up to date" if fresh else "out of date"
+
+    def run(self, *names: str, reread: bool = False) -> None:
+        """Make or update the layers of these outputs. `reread` reads the images afresh."""
+        if self.workspace is not None:
+            self.choose(self.workspace.source)  # Its data may have been replaced.
+        if (workspace := self.workspace) is None:
+            self.tell("Open some images first: drop a folder on the window.", failed=True)
+            return
+        if reread:
+            self._memo = Memo()
+        self._paint = self._read_paint()
+        wanted = [name for name in OUTPUTS if name in {*names, *self._running}]
+        stages = upstream_of(*(OUTPUTS[name].stage for name in wanted))
+        try:
+            stand_ins = {}
+            for kind, layer in workspace.stand_ins.items():
+                if GIVEN_TO[kind] in stages:
+                    layers.check_fits(layer, workspace.source)
+                    stand_ins[kind] = layers.data_of(layer)
+            pipeline = replace(self._pipeline(), cache=FeatureCache())
+        except CosegError as error:
+            self.tell(str(error), failed=True)
+            return
+        self._running = set(wanted)
+        inputs = {name: self._inputs(name) for name in wanted}
+        self.runner.start(
+            partial(self._job, workspace, pipeline, stand_ins, inputs, workspace.shown)
+        )
+        self.tell("")
+
+    def export(self, form: str, path: Path) -> None:
+        """Write the masks as they are shown, in one of `exports.FORMATS`."""
+        assert self.workspace is not None
+        masks = labelled(self.workspace.stack("refine"))
+
+        def job(progress: Progress) -> Iterator[Callable[[], object]]:
+            problems = exports.export(replace(masks, progress=progress), form, path)
+            yield partial(self._report, f"Saved to {path}.", problems)
+
+        self.cancel()
+        self.runner.start(job)
+        self.tell("")
+
+    def cancel(self) -> None:
+        """Stop the run. The images that it has finished keep their results."""
+        if self.runner.busy:
+            self.runner.cancel()
+            self._running = set()
+            self.tell("Cancelled.")
+
+    def tell(self, message: str, *, failed: bool = False) -> None:
+        """Show a line in every widget."""
+        self.message, self.failed = message, failed
+        self.changed.emit()
+
+    def _job(
+        self,
+        workspace: Workspace,
+        pipeline: Pipeline,
+        stand_ins: dict[str, Any],
+        inputs: dict[str, object],
+        shown: int,
+        progress: Progress,
+    ) -> Iterator[Callable[[], object]]:
+        """Runs on the worker's thread, so it touches no layer."""
+        given = dict(pipeline.given)
+        for kind, data in stand_ins.items():
+            given[kind] = layers.read_stand_in(kind, data, workspace.lead, workspace.group)
+        pipeline = replace(pipeline, given=given, progress=progress)
+        for index in pipeline.run([shown], refines="refine" in inputs):
+            results = {name: Packed.of(OUTPUTS[name].compute(pipeline, index)) for name in inputs}
+            yield partial(self._show, workspace, index, results)
+        clustered = not {"masks", "refine"}.isdisjoint(inputs) and pipeline.clusters
+        clustering = (pipeline.settings.views.use, pipeline.clustering()) if clustered else None
+        yield partial(self._finish, workspace, inputs, clustering, pipeline.survey()[1])
+
+    def _show(self, workspace: Workspace, index: int, results: dict[str, Packed]) -> None:
+        for name, result in results.items():
+            if name in self._running:  # Unless its layer was deleted meanwhile.
+                workspace.made_from.pop(name, None)
+                workspace.show(name, index, result)
+
+    def _finish(
+        self,
+        workspace: Workspace,
+        inputs: dict[str, object],
+        clustering: tuple[tuple[str, ...], Clustering] | None,
+        failures: Mapping[int, str],
+    ) -> None:
+        workspace.made_from |= {name: inputs[name] for name in self._running}
+        self.clustering = clustering or self.clustering
+        done = len(workspace.group) - len(failures)
+        self._report(f"Done: {done} image{'s' * (done != 1)}.", list(failures.values()))
+
+    def _report(self, outcome: str, problems: list[str]) -> None:
+        more = [f"And {len(problems) - 3} more."] * (len(problems) > 3)
+        self.message, self.failed = " ".join([outcome, *problems[:3], *more]), bool(problems)
+
+    def _ended(self, error: Exception | None) -> None:
+        self._running = set()
+        if error is None:
+            self.changed.emit()
+            return
+        self.tell(str(error) if isinstance(error, CosegError) else cause(error), failed=True)
+        if not isinstance(error, CosegError):
+            raise error  # A fault of ours: let napari show its traceback.
+
+    def _pipeline(self) -> Pipeline:
+        assert self.workspace is not None
+        return Pipeline(self.workspace.group, self.settings, dict(self._paint), memo=self._memo)
+
+    def _inputs(self, name: str) -> object:
+        """Return a value that changes whenever an output's inputs do."""
+        assert self.workspace is not None
+        stage = OUTPUTS[name].stage
+        stand_ins = {
+            kind: (layer.unique_id, self._versions.get(str(layer.unique_id)))
+            for kind, layer in self.workspace.stand_ins.items()
+            if GIVEN_TO[kind] in upstream_of(stage)
+        }
+        return self._pipeline().fingerprints[stage], stand_ins
+
+    def _up_to_date(self) -> list[str]:
+        return [name for name in OUTPUTS if self.state(name) in ("running", "up to date")]
+
+    def _follow(self, names: Iterable[str]) -> None:
+        if outdated := [name for name in names if self.state(name) != "up to date"]:
+            self.run(*outdated)
+
+    # What happens in the viewer
+
+    def _painted(self) -> None:
+        self._after_paint.start(0)
+
+    def _read_paint(self) -> dict[str, dict[int, Packed]]:
+        space = self.workspace
+        return {} if space is None else {kind: space.paint(name) for name, kind in _PAINT.items()}
+
+    def _take_paint(self) -> None:
+        if QApplication.mouseButtons() != Qt.MouseButton.NoButton:  # The stroke goes on.
+            self._after_paint.start(10)
+        elif (paint := self._read_paint()) != self._paint:
+            following = self._up_to_date()
+            self._paint = paint
+            self._follow(following)
+            self.changed.emit()
+
+    def _stand_in_edited(self, event: Any) -> None:
+        key = str(event.source.unique_id)
+        self._versions[key] = self._versions.get(key, 0) + 1
+        self.changed.emit()
+
+    def _layers_changed(self) -> None:
+        for layer in self.viewer.layers:
+            layer.events.name.connect(self._renamed)
+        if self.workspace is None:
+            self.choose(next(iter(self.candidates()), None))
+        self.changed.emit()
+
+    def _renamed(self) -> None:
+        self.changed.emit()
+
+    def _removed(self, event: Any) -> None:
+        for workspace in self._workspaces:
+            gone = workspace.forget(event.value)
+            if workspace is self.workspace and gone & self._running:
+                self._running -= gone
+                if not self._running:
+                    self.cancel()
+        if self.workspace is not None and self.workspace.source is event.value:
+            self.choose(None)
+        self._workspaces = [w for w in self._workspaces if w.source is not event.value]
+        self._paint = self._read_paint()
+        self._layers_changed()

@@ -1,0 +1,71 @@
+import napari
+import pytest
+from qtpy.QtCore import QEvent, QPointF, Qt
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
+
+from napari_coseg.ui.session import session_of
+
+
+class User:
+    """Works a real napari window with the mouse."""
+
+    def __init__(self, viewer, qtbot):
+        self.viewer, self.qtbot, self.session = viewer, qtbot, session_of(viewer)
+
+    def open(self, folder):
+        (layer,) = self.viewer.open(str(folder), plugin="napari-coseg")
+        self.viewer.dims.set_current_step(0, 0)
+        return layer
+
+    def widget(self, name):
+        return self.viewer.window.add_plugin_dock_widget("napari-coseg", name)[1]
+
+    def click(self, button, wait=True):
+        QTest.mouseClick(button.native, Qt.MouseButton.LeftButton)
+        if wait:
+            self.wait()
+
+    def wait(self):
+        self.qtbot.wait(30)
+        self.qtbot.waitUntil(lambda: not self.session.runner.busy, timeout=120_000)
+
+    def layer(self, output):
+        return self.session.workspace.layers[output]
+
+    def drag(self, *points):
+        """Press, move and release the mouse over (y, x) points of the image."""
+        canvas = self.viewer.window._qt_viewer.canvas
+        to_screen = canvas.view.scene.node_transform(canvas.view.canvas.scene)
+        places = [QPointF(*to_screen.map((x, y))[:2]) for y, x in points]
+        left, none = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+        events = [
+            (QEvent.Type.MouseButtonPress, places[0], left, left),
+            *((QEvent.Type.MouseMove, place, none, left) for place in places[1:]),
+            (QEvent.Type.MouseButtonRelease, places[-1], left, none),
+        ]
+        for kind, place, button, buttons in events:
+            event = QMouseEvent(kind, place, place, button, buttons, Qt.KeyboardModifier.NoModifier)
+            QApplication.sendEvent(canvas.native, event)
+            self.qtbot.wait(25)
+        self.wait()
+
+
+@pytest.fixture
+def new_user(qtbot):
+    viewers = []
+
+    def make():
+        viewers.append(napari.Viewer())
+        viewers[-1].window.resize(1300, 800)
+        return User(viewers[-1], qtbot)
+
+    yield make
+    for viewer in viewers:
+        viewer.close()
+
+
+@pytest.fixture
+def user(new_user):
+    return new_user()
