@@ -37,3 +37,12 @@ def print_table(columns: Mapping[str, Mapping[str, float]], digits: int = 1) -> 
     for row in dict.fromkeys(row for column in columns.values() for row in column):
         cells = (f"{c[row]:.{digits}f}" if row in c else "" for c in columns.values())
         print(f"| {row} |", " | ".join(cells), "|", flush=True)
+
+
+def wait_for(condition: Callable[[], bool]) -> None:
+    """Keep napari's window alive until something holds."""
+    from qtpy.QtCore import QEventLoop
+    from qtpy.QtWidgets import QApplication
+
+    while not condition():
+        QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)

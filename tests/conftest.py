@@ -20,9 +20,14 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_folders(tmp_path_factory):
-    """Keep the tests out of the user's cache and saved work."""
+def _own_cache(tmp_path_factory):
+    """Keep the tests out of the user's cache."""
     os.environ["COSEG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _own_recovery_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("COSEG_RECOVERY", str(tmp_path_factory.mktemp("recovery")))
 
 
 @pytest.fixture(scope="session")

@@ -37,6 +37,7 @@ def test_run_writes_what_python_returns(coseg, folder, tmp_path):
         "images.csv",
         "overview.jpg",
         "settings.json",
+        "run.coseg",
     }
 
 

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from napari_coseg.arrays import Packed
 from napari_coseg.cache import FeatureCache
 from napari_coseg.errors import CosegError
-from napari_coseg.io.maps import at_working_size, read_maps
+from napari_coseg.io.learned_file import read_learned
+from napari_coseg.io.maps import at_working_size, read_maps, read_masks, read_strokes
 from napari_coseg.io.readers import open_group
 from napari_coseg.io.settings_file import read_settings
+from napari_coseg.learned import Learned
 from napari_coseg.pipeline import Pipeline
 from napari_coseg.progress import Progress, silent
 from napari_coseg.result import Result
@@ -22,6 +23,7 @@ PathLike = str | os.PathLike[str]
 
 def cosegment(
     images: Any,
+    strokes: Any = None,
     *,
     preset: str = "default",
     settings: Settings | PathLike | None = None,
@@ -29,7 +31,9 @@ def cosegment(
     backbone: str | None = None,
     refine: str | None = None,
     set: Mapping[str, object] | None = None,
+    masks: Any = None,
     depth: Any = None,
+    learned: Learned | PathLike | None = None,
     no_cache: bool = False,
     progress: Progress = silent,
 ) -> Result:
@@ -38,11 +42,15 @@ def cosegment(
     Parameters
     ----------
     images : a folder, image files, a list of arrays, or a stack (N, Y, X) or (N, Y, X, 3)
+    strokes : maps of 0 nothing, 1 background, 2 object, 3 and up further classes, for any of the
+        images: a folder, a list with an array or None an image, or a dict by index or name
     preset : the settings to start from; each of the next five changes them, in this order
     settings : a `Settings`, or a settings file such as a run writes
     method, backbone, refine : short for masks.method, views.backbone and refine.method
     set : any settings, as {"stage.field": value}
-    depth : depth maps, as a folder, a list with one an image, or a dict by index or name
+    masks : finished masks, given as strokes are; they are kept, and teach the group
+    depth : depth maps, given likewise
+    learned : what another group taught: its `Result.learned`, or a file of that
     no_cache : neither read nor write stored features
     progress : called with (task, done, total)
 
@@ -55,18 +63,14 @@ def cosegment(
     CosegError : if nothing could be done; its message names the cause.
     """
     chosen = choose_settings(preset, settings, method, backbone, refine, set or {})
-    pipeline = prepare(images, chosen, depth=depth, no_cache=no_cache, progress=progress)
-    count = len(pipeline.group)
-    probabilities: list[Packed | None] = [None] * count
-    confidences = [float("nan")] * count
-    for index in pipeline.run():
-        probabilities[index] = Packed.of(pipeline.refined(index))
-        confidences[index] = pipeline.confidence(index)
-    failures = pipeline.survey()[1]
-    for message in failures.values():
+    maps = {"strokes": strokes, "masks": masks, "depth": depth}
+    pipeline = prepare(
+        images, chosen, **maps, learned=learned, no_cache=no_cache, progress=progress
+    )
+    result = Result(pipeline)
+    for message in result.failures.values():
         warnings.warn(message, stacklevel=2)
-    names = [member.name for member in pipeline.group]
-    return Result(names, confidences, failures, chosen, probabilities)
+    return result
 
 
 def choose_settings(
@@ -91,12 +95,21 @@ def prepare(
     images: Any,
     settings: Settings,
     *,
+    strokes: Any = None,
+    masks: Any = None,
     depth: Any = None,
+    learned: Learned | PathLike | None = None,
     no_cache: bool = False,
     progress: Progress = silent,
 ) -> Pipeline:
     """Return a pipeline whose stages can be asked for one by one. Arguments as in `cosegment`."""
     group, given = open_group(images), {}
+    if strokes is not None:
+        given["strokes"] = read_strokes(strokes, group)
+    if masks is not None:
+        given["accepted"] = read_masks(masks, group)
     if depth is not None:
         given["depth"] = {i: at_working_size(v) for i, v in read_maps(depth, group, "depth")}
-    return Pipeline(group, settings, given, None if no_cache else FeatureCache(), progress)
+    if learned is not None and not isinstance(learned, Learned):
+        learned = read_learned(Path(learned).expanduser())
+    return Pipeline(group, settings, given, learned, None if no_cache else FeatureCache(), progress)

@@ -1,20 +1,62 @@
-"""Write a file so that it is either whole or not there."""
+"""Files: writing them whole or not at all, linking to them, and naming their content."""
 
+import hashlib
+import os
+import tempfile
 import uuid
+from functools import lru_cache
 from pathlib import Path
+
+import xxhash
 
 from napari_coseg.errors import CosegError, cause
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Write to a hidden neighbour, then move it into place."""
+def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> None:
+    """Write to a hidden neighbour, then move it into place. `durable` outlasts a power cut too."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            partial.write_bytes(content)
+            with partial.open("wb") as file:
+                file.write(content)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise CosegError(f"Cannot write {path}: {cause(error)}.") from error
+
+
+def link(path: Path, folder: Path) -> str:
+    """Return a file's path from a folder. It starts with a dot, so no spreadsheet computes it."""
+    try:
+        relative = Path(os.path.relpath(path.parent.resolve() / path.name, folder.resolve()))
+    except ValueError:  # On another drive.
+        return path.as_posix()
+    return ("" if relative.parts[:1] == ("..",) else "./") + relative.as_posix()
+
+
+def check_writable(folder: Path) -> None:
+    """Raise an error if files cannot be made in a folder. Leaves nothing behind."""
+    try:
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if not existing.is_dir():
+            raise CosegError(f"Cannot write to {folder}: {existing} is a file, not a folder.")
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise CosegError(f"Cannot write to {folder}: {cause(error)}.") from error
+
+
+def file_digest(path: Path) -> str:
+    """Return a short name for a file's content. The file is read again only if it has changed."""
+    status = path.stat()
+    return _digest(path, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=100_000)
+def _digest(path: Path, _size: int, _modified: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()

@@ -6,6 +6,9 @@ contributions:
     - id: napari-coseg.cosegment
       python_name: napari_coseg.ui.cosegment_widget:CosegmentWidget
       title: Co-segment
+    - id: napari-coseg.correct
+      python_name: napari_coseg.ui.correct_widget:CorrectWidget
+      title: Correct
     - id: napari-coseg.saliency
       python_name: napari_coseg.ui.stage_widgets:SaliencyWidget
       title: Saliency
@@ -45,6 +48,8 @@ contributions:
   widgets:
     - command: napari-coseg.cosegment
       display_name: Co-segment
+    - command: napari-coseg.correct
+      display_name: Correct
     - command: napari-coseg.saliency
       display_name: Saliency
     - command: napari-coseg.superpixels

@@ -1,181 +1,44 @@
-"""The stages in order, each run on demand and only when its inputs or settings have changed.
+"""The stages in order, each run on demand and only when its inputs or settings have changed."""
 
-Steps that concern the whole group see a bounded sample of it, chosen by content. So time is
-linear, memory is flat, and the order of the images does not matter.
-"""
-
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from napari_coseg import stages
-from napari_coseg.arrays import (
-    Array,
-    Bytes,
-    Floats,
-    Ints,
-    Packed,
-    digest,
-    painted_over,
-    resize,
-    shape_of,
-    shrunk,
-)
-from napari_coseg.cache import FeatureCache
+from napari_coseg.arrays import Bytes, Floats, Ints, Packed, painted_over, resize, shape_of, shrunk
 from napari_coseg.errors import CosegError, UnreadableImageError
-from napari_coseg.group import ImageGroup
-from napari_coseg.memo import Memo
+from napari_coseg.learned import Examples, Learned, Usual
 from napari_coseg.models import catalog
-from napari_coseg.progress import Progress, silent
-from napari_coseg.settings import Settings
 from napari_coseg.stages.side_information import FOREGROUND
+from napari_coseg.steps import WORKING_PIXELS, Steps, step
 
 if TYPE_CHECKING:
     from napari_coseg.models.commonness import Summary
 
-WORKING_PIXELS = 190_000
-"""Larger images are shrunk to this for every stage; only the final outline sees them whole."""
 EXACT_SUPERPIXELS = 32_000
 """MvSGC is fitted to the whole group up to this many superpixels, and to a sample beyond."""
-
-UPSTREAM = {
-    "saliency": (),
-    "superpixels": (),
-    "side": ("saliency", "superpixels"),
-    "views": ("superpixels",),
-    "mvsgc": ("side", "views"),
-    "masks": ("mvsgc",),
-    "refine": ("masks",),
-}
-"""Each stage, named as its settings are, and the stages whose results it reads."""
-
-GIVEN_TO = {
-    "saliency": "saliency",
-    "depth": "saliency",
-    "superpixels": "superpixels",
-    "side": "side",
-    "side paint": "side",
-    "masks": "masks",
-    "masks paint": "masks",
-}
-"""Each kind of map that a user can supply, and the stage that takes it."""
-
-Given = Mapping[str, Mapping[int, Packed]]
-"""Users' maps by kind, then by the image's index."""
-
-_Method = TypeVar("_Method", bound=Callable[..., Any])
+TEACHERS = 64
+"""The most images, stroked ones before accepted ones, that teach the rest."""
 
 
-def upstream_of(*names: str) -> set[str]:
-    """Return these stages and all that they depend on."""
-    return set(names).union(*(upstream_of(*UPSTREAM[name]) for name in names))
-
-
-def _step(stage: str | None, *, of_group: bool = False) -> Callable[[_Method], _Method]:
-    """Keep a method's result until `stage`, or one upstream of it, changes."""
-
-    def decorate(method: _Method) -> _Method:
-        @wraps(method)
-        def remembered(self: "Pipeline", *args: Hashable) -> Any:
-            key = method.__name__, args, stage and self.fingerprints[stage]
-            return self.memo.get(key, lambda: method(self, *args), of_group=of_group)
-
-        return cast(_Method, remembered)
-
-    return decorate
-
-
-@dataclass(frozen=True)
-class Pipeline:
-    """One group with its settings. Copies made by `dataclasses.replace` share finished work."""
-
-    group: ImageGroup
-    settings: Settings = field(default_factory=Settings)
-    given: Given = field(default_factory=dict)
-    cache: FeatureCache | None = None
-    progress: Progress = silent
-    memo: Memo = field(default_factory=Memo)
-
-    @cached_property
-    def fingerprints(self) -> dict[str, int]:
-        """For each stage, a number that changes when its result may."""
-        found: dict[str, int] = {}
-        for stage, upstream in UPSTREAM.items():
-            given = [
-                (kind, tuple(sorted(self.given[kind].items())))
-                for kind, taker in GIVEN_TO.items()
-                if taker == stage and self.given.get(kind)
-            ]
-            own = repr(getattr(self.settings, stage))
-            found[stage] = hash((own, *given, *(found[name] for name in upstream)))
-        return found
-
-    # The images
-
-    @_step(None)
-    def image(self, index: int) -> Bytes:
-        """Return an image at working size."""
-        member = self.group[index]
-        return member.read(shrunk(member.shape, WORKING_PIXELS))
-
-    @_step(None, of_group=True)
-    def survey(self) -> tuple[dict[int, str], dict[int, str]]:
-        """Return the readable images' digests, in the digests' order, and why the rest are not."""
-        digests, failures = {}, {}
-        for index in self._each("Reading images", range(len(self.group))):
-            try:
-                digests[index] = digest(self.image(index))
-            except UnreadableImageError as error:
-                failures[index] = self.failure(index, error)
-        if not digests:
-            others = f" Nor any of the other {len(failures) - 1}." if len(failures) > 1 else ""
-            raise CosegError(failures[0] + others)
-        return dict(sorted(digests.items(), key=lambda item: item[1])), failures
-
-    def failure(self, index: int, error: UnreadableImageError) -> str:
-        """Say which image could not be read, and why."""
-        member = self.group[index]
-        return f"Cannot read {member.path or member.name}: {str(error).rstrip('.')}."
-
-    def sample(self, size: int, first: Sequence[int] = ()) -> list[int]:
-        """Return up to `size` different images, chosen by content, starting with `first`."""
-        digests, _ = self.survey()
-        chosen: dict[str, int] = {}
-        for index in sorted(digests, key=lambda index: index not in first):
-            chosen.setdefault(digests[index], index)
-        return list(chosen.values())[:size]
-
-    @_step(None)
-    def features(self, index: int, backbone: str, patches: int) -> Floats:
-        """Return an image's deep features, from the disk cache if they are there."""
-        weights, image = catalog.fetch(backbone, self.progress), self.image(index)
-
-        def compute() -> Floats:
-            return stages.features.extract(image, backbone=backbone, patches=patches)
-
-        if self.cache is None:
-            return compute()
-        model = f"{backbone}-{catalog.fingerprint(weights)}-{patches}"
-        return self.cache.get(f"{digest(image)}-{model}", compute)
+class Pipeline(Steps):
+    """Each method gives a stage's result for the image of that index, or for the group."""
 
     # Saliency
 
-    @_step(None)
+    @step(None)
     def _look(self, index: int, patches: int) -> "stages.saliency.Look":
         features = self.features(index, catalog.DEFAULT_BACKBONE, patches)
         return stages.saliency.look(self.image(index), features)
 
-    @_step(None, of_group=True)
+    @step(None, of_group=True)
     def _references(self, patches: int) -> tuple[list[str], "Summary"]:
         chosen = self.sample(stages.saliency.REFERENCES)
         looks = [self._look(index, patches) for index in self._each("Comparing images", chosen)]
         return [self.survey()[0][index] for index in chosen], stages.saliency.summarise(looks)
 
-    @_step("saliency")
+    @step("saliency")
     def _prior(self, index: int) -> Floats:
         settings, image = self.settings.saliency, self.image(index)
         if (given := self._given("saliency", index)) is not None:
@@ -189,10 +52,12 @@ class Pipeline:
             digests, summary = self._references(settings.patches)
             mine = self.survey()[0][index]
             own = digests.index(mine) if mine in digests else None
+            if self.learned is not None:
+                summary = stages.saliency.joined(summary, self.learned.references)
         look = self._look(index, settings.patches)
         return stages.saliency.predict(look, shape_of(image), group=summary, own=own)
 
-    @_step("saliency", of_group=True)
+    @step("saliency", of_group=True)
     def _large_is_near(self) -> bool:
         if self.settings.saliency.nearest != "auto":
             return self.settings.saliency.nearest == "large"
@@ -206,7 +71,7 @@ class Pipeline:
             self._with_depth(index) if index in self.given.get("depth", ()) else self._prior(index)
         )
 
-    @_step("saliency")
+    @step("saliency")
     def _with_depth(self, index: int) -> Floats:
         prior, depth = self._prior(index), self.given["depth"][index].unpack()
         return prior * stages.depth.depth_saliency(
@@ -215,7 +80,7 @@ class Pipeline:
 
     # Superpixels, their side information and their views
 
-    @_step("superpixels")
+    @step("superpixels")
     def superpixels(self, index: int) -> Ints:
         """Return a map of superpixels, at a resolution of its own."""
         if (given := self._given("superpixels", index)) is not None:
@@ -225,7 +90,7 @@ class Pipeline:
         count = WORKING_PIXELS // settings.size**2
         return stages.superpixels.segment(small, count=count, compactness=settings.compactness)
 
-    @_step("side")
+    @step("side")
     def side(self, index: int) -> Bytes:
         """Return each superpixel's label: missing, background or foreground."""
         settings, superpixels = self.settings.side, self.superpixels(index)
@@ -245,18 +110,18 @@ class Pipeline:
         small = resize(self.image(index), shape_of(self.superpixels(index)))
         return stages.views.DESCRIPTORS[view](small)
 
-    @_step("superpixels", of_group=True)
+    @step("superpixels", of_group=True)
     def _vocabulary(self, view: str, words: int) -> Floats:
         chosen = self._each(f"Collecting {view} words", self.sample(24))
         samples = [stages.views.sample(self._descriptors(index, view)) for index in chosen]
         return stages.views.vocabulary(samples, words=words)
 
-    @_step("superpixels")
+    @step("superpixels")
     def _bag_of_words(self, index: int, view: str, words: int) -> Floats:
         vocabulary, descriptors = self._vocabulary(view, words), self._descriptors(index, view)
         return stages.views.bag_of_words(descriptors, vocabulary, self.superpixels(index))
 
-    @_step("superpixels")
+    @step("superpixels")
     def _pooled(self, index: int, backbone: str, patches: int) -> Floats:
         features = self.features(index, backbone, patches)
         return stages.views.max_pool(features[:, :, -1], self.superpixels(index))
@@ -284,7 +149,7 @@ class Pipeline:
                 break
         return [np.concatenate(view) for view in zip(*views, strict=True)], np.concatenate(sides)
 
-    @_step("mvsgc", of_group=True)
+    @step("mvsgc", of_group=True)
     def clustering(self) -> "stages.mvsgc.Clustering":
         """Return the group's clustering."""
         settings, (views, side) = self.settings.mvsgc, self.points()
@@ -319,45 +184,133 @@ class Pipeline:
             return clustered
         return (1 - settings.share) * self.saliency(index) + settings.share * clustered
 
-    @_step("masks")
+    @step("masks")
     def coarse(self, index: int) -> Floats:
         """Return the chosen method's probability of the object, at working size."""
         if paint := self.given.get("masks paint", {}).get(index):
             return painted_over(self._by_method(index).copy(), paint).clip(0, 1)
         return self._by_method(index)
 
+    # Strokes and accepted masks
+
+    def _marked(self, index: int) -> tuple[Packed, bool] | None:
+        """Return an image's accepted mask and True, or else its strokes and False."""
+        accepted, strokes = (self.given.get(k, {}).get(index) for k in ("accepted", "strokes"))
+        return (accepted, True) if accepted else (strokes, False) if strokes else None
+
+    @step(None)
+    def _shrunk(self, index: int, given: Packed, finished: bool) -> tuple[Bytes, list[int]]:
+        marks = stages.strokes.shrink(
+            given.unpack(), shape_of(self.image(index)), finished=finished
+        )
+        return marks, np.unique(marks[marks > FOREGROUND]).tolist()
+
+    def marks(self, index: int) -> Bytes | None:
+        """Return an image's accepted mask or else its strokes, as strokes at working size."""
+        marked = self._marked(index)
+        return self._shrunk(index, *marked)[0] if marked else None
+
+    def _seen(self, index: int) -> "stages.strokes.Seen":
+        look = self._look(index, self.settings.saliency.patches)
+        return stages.strokes.Seen(look, self.coarse(index), self.marks(index))
+
+    @step("masks", of_group=True)
+    def _spread(self) -> Usual:
+        if self.learned is not None:
+            return self.learned.spread
+        return stages.strokes.spread([self._seen(index) for index in self.sample(16)])
+
+    @step("masks")
+    def _observed(self, index: int, number: int, _marked: Hashable) -> Examples:
+        return stages.strokes.observe(self._seen(index), self._spread(), number)
+
+    @step("strokes", of_group=True)
+    def examples(self) -> dict[int, Examples]:
+        """Return what strokes and accepted masks show of each class."""
+        marked = [(index, marks) for index in self.survey()[0] if (marks := self._marked(index))]
+        teachers = sorted(marked, key=lambda item: item[1][1])[:TEACHERS]
+        examples = dict(self.learned.examples) if self.learned else {}
+        further = {number for index, marks in marked for number in self._shrunk(index, *marks)[1]}
+        for number in {FOREGROUND, *further, *examples} if teachers else ():
+            earlier = [examples[number]] if number in examples else []
+            seen = [self._observed(index, number, marks) for index, marks in teachers]
+            examples[number] = stages.strokes.combine(earlier + seen)
+        return dict(sorted(examples.items()))
+
+    def to_learned(self) -> Learned:
+        """Return what another group needs in order to be masked as this one is."""
+        summary = self._references(self.settings.saliency.patches)[1]
+        earlier = self.learned.references if self.learned else None
+        references = stages.saliency.as_arrays(summary, earlier)
+        names = self.learned.class_names if self.learned else {}
+        return Learned(references, self._spread(), self.examples(), names)
+
+    @step("strokes")
+    def corrected(self, index: int) -> tuple[Floats, Bytes | None]:
+        """Return the probability after strokes and, given several classes, each pixel's."""
+        examples, by_group = self.examples(), self.settings.strokes.teach_group
+        taught = examples and (by_group or self.marks(index) is not None)
+        if not taught or stages.classical_saliency.is_flat(self.image(index)):
+            return self.coarse(index), None
+        return stages.strokes.correct(
+            self._seen(index), examples, self._spread(), by_group=by_group
+        )
+
+    # Refinement
+
     def refined(self, index: int) -> Bytes:
         """Return the final probability as 0..255, at the image's own size."""
-        member, image = self.group[index], self.image(index)
-        probability = stages.refinement.refine(image, self.coarse(index), self.settings.refine)
-        if member.shape[0] < 1.2 * image.shape[0] or self.settings.refine.method == "none":
-            return resize(stages.refinement.as_bytes(probability), member.shape)
-        return stages.refinement.enlarge(probability, image, member.read(member.shape))
+        if (accepted := self._given("accepted", index)) is not None:
+            return (accepted > 0).view(np.uint8) * np.uint8(255)
+        member, image, settings = self.group[index], self.image(index), self.settings.refine
+        probability = stages.refinement.refine(image, self.corrected(index)[0], settings)
+        if (marks := self.marks(index)) is not None:
+            probability = stages.strokes.enforce(image, probability, marks)
+        if member.shape[0] < 1.2 * image.shape[0] or settings.method == "none":
+            result = resize(stages.refinement.as_bytes(probability), member.shape)
+        else:
+            result = stages.refinement.enlarge(probability, image, member.read(member.shape))
+        if (strokes := self._given("strokes", index)) is not None:
+            np.copyto(
+                result, (strokes >= FOREGROUND).view(np.uint8) * np.uint8(255), where=strokes > 0
+            )
+        return result
+
+    def finish(self, failures: dict[int, str]) -> Iterator[tuple[int, Bytes]]:
+        """Yield each index with its `refined` result. Files that go in mid-run join `failures`."""
+        for index in self.run():
+            try:
+                yield index, self.refined(index)
+            except UnreadableImageError as error:
+                failures[index] = self.failure(index, error)
+
+    @property
+    def classes(self) -> list[int]:
+        """The classes' numbers: 2 for the object, then any further ones."""
+        return sorted({FOREGROUND, *self.examples()})
+
+    def labels(self, index: int, refined: Bytes) -> Bytes:
+        """Return an image's `refined` mask as labels: 1 for the object, 3 and up for classes."""
+        inside = (refined >= 128).view(np.uint8)
+        if len(self.classes) == 1:
+            return inside
+        numbers = self._given("accepted", index)
+        if numbers is None:
+            found = self.corrected(index)[1]
+            numbers = inside if found is None else resize(found, shape_of(inside), labels=True)
+            if (strokes := self._given("strokes", index)) is not None:
+                numbers = np.where(strokes > 0, strokes, numbers)
+        return np.where(numbers > FOREGROUND, numbers, 1).astype(np.uint8) * inside
 
     def confidence(self, index: int) -> float:
         """Return the IoU that the mask would score if the coarse probabilities were exact."""
-        probability = self.coarse(index)[::2, ::2]
+        if index in self.given.get("accepted", ()):
+            return 1.0
+        probability = self.corrected(index)[0][::2, ::2]
         inside = probability >= 0.5
         expected = probability.sum(where=inside)
         return float(expected / max(inside.sum() + probability.sum() - expected, 1e-6))
 
-    def run(self, first: Sequence[int] = (), *, refines: bool = True) -> Iterator[int]:
-        """Yield the readable images' indices for the caller to work on, reporting progress.
-
-        After `first` they come in the order that reuses most of what is in memory.
-        """
-        if refines:
-            stages.refinement.require(self.settings.refine.method)
-        # The matrices outside torch are small, and idle BLAS threads would spin on its cores.
-        with ThreadpoolController().select(internal_api="openblas").limit(limits=1):
-            order = sorted(self.survey()[0], key=lambda index: index not in first)
-            yield from self._each("Masking" if refines else "Working", order)
-
-    def _given(self, kind: str, index: int) -> Array | None:
-        packed = self.given.get(kind, {}).get(index)
-        return None if packed is None else packed.unpack()
-
-    def _each(self, task: str, indices: Sequence[int]) -> Iterator[int]:
-        for done, index in enumerate(indices):
-            self.progress(task, done, len(indices))
-            yield index
+    def uncertainty(self, index: int) -> Floats:
+        """Return a map in 0..1 of where a stroke would tell most, at working size."""
+        return stages.strokes.doubt(self.corrected(index)[0]) * (self.confidence(index) < 1)

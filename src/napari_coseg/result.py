@@ -1,13 +1,23 @@
 """What co-segmenting a group gives."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from napari_coseg.arrays import Array, Bools, Floats, Packed
-from napari_coseg.settings import Settings
+from napari_coseg.arrays import Array, Bools, Bytes, Floats, Packed
+from napari_coseg.files import write_atomically
+from napari_coseg.io.exports import Labelled, as_classes, export
+from napari_coseg.io.learned_file import encode_learned
+from napari_coseg.learned import Learned
+from napari_coseg.memo import Memo
+from napari_coseg.pipeline import Pipeline
+from napari_coseg.progress import silent
 
 _T = TypeVar("_T")
 
@@ -35,27 +45,62 @@ class Lazy(Sequence[_T | None]):
         return f"<{len(self)} arrays>"
 
 
-@dataclass(frozen=True)
 class Result:
-    """The masks of a group. Every sequence is in input order, at each image's own size."""
+    """The masks of a group. Every sequence is in input order, at each image's own size.
 
-    names: list[str]
-    confidences: list[float]
-    """From 0 to 1: the IoU that the model expects of each mask. NaN for an image that failed."""
-    failures: Mapping[int, str]
-    """Why each image without a mask could not be read, by its index."""
-    settings: Settings
-    _probabilities: list[Packed | None]
+    Attributes
+    ----------
+    names : the images' file names, or their numbers
+    confidences : from 0 to 1, the IoU that the model expects of each mask; NaN for a failed image
+    failures : why each image without a mask could not be read, by its index
+    settings : those of the run
+    """
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        """Run a pipeline to its end, keeping the results compressed."""
+        count = len(pipeline.group)
+        self.names = [member.name for member in pipeline.group]
+        self.settings, self.confidences = pipeline.settings, [float("nan")] * count
+        self.failures = dict(pipeline.survey()[1])
+        self._probabilities: list[Packed | None] = [None] * count
+        self._labels: list[Packed | None] = [None] * count
+        for index, refined in pipeline.finish(self.failures):
+            self._probabilities[index] = Packed.of(refined)
+            self._labels[index] = Packed.of(pipeline.labels(index, refined))
+            self.confidences[index] = pipeline.confidence(index)
+        self._several = len(pipeline.classes) > 1
+        self._pipeline = replace(pipeline, memo=Memo(0), progress=silent)  # Frees the stages.
 
     @property
     def masks(self) -> Lazy[Bools]:
         """A boolean (Y, X) array an image."""
-        return Lazy(self._probabilities, lambda values: values >= 128)
+        return Lazy(self._labels, lambda labels: labels > 0)
 
     @property
     def probabilities(self) -> Lazy[Floats]:
         """A float32 (Y, X) array an image, in steps of 1/255. The mask is what exceeds 0.5."""
         return Lazy(self._probabilities, lambda values: values / np.float32(255))
+
+    @property
+    def classes(self) -> Lazy[Bytes] | None:
+        """With further classes, each pixel's stroke number or 0 for background. Else None."""
+        return Lazy(self._labels, as_classes) if self._several else None
+
+    @cached_property
+    def learned(self) -> Learned:
+        """What the group has learned, for the `learned` option of another."""
+        return replace(self._pipeline, memo=Memo()).to_learned()
+
+    def save_learned(self, path: str | os.PathLike[str]) -> None:
+        """Write `learned` to a safetensors file."""
+        write_atomically(Path(path), encode_learned(self.learned), durable=True)
+
+    def export(self, path: str | os.PathLike[str], format: str = "png") -> None:
+        """Write the masks: a folder of "png" or "cutouts", or one "tiff" or "coco" file."""
+        labels = {index: packed.unpack for index, packed in enumerate(self._labels) if packed}
+        names = self._pipeline.learned.class_names if self._pipeline.learned else {}
+        for problem in export(Labelled(self._pipeline.group, labels, names), format, Path(path)):
+            warnings.warn(problem, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"<Result of {len(self.names)} images, {len(self.failures)} failed>"

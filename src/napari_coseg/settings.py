@@ -146,6 +146,15 @@ class Masks(Section):
 
 
 @dataclass(frozen=True)
+class Strokes(Section):
+    teach_group: bool = option(
+        True,
+        "Teach the group",
+        "Let strokes and accepted masks correct every image. Off, a stroke corrects only its own.",
+    )
+
+
+@dataclass(frozen=True)
 class Refine(Section):
     method: str = option(
         "edges",
@@ -178,6 +187,7 @@ class Settings:
     views: Views = field(default_factory=Views)
     mvsgc: Mvsgc = field(default_factory=Mvsgc)
     masks: Masks = field(default_factory=Masks)
+    strokes: Strokes = field(default_factory=Strokes)
     refine: Refine = field(default_factory=Refine)
 
     def __getitem__(self, key: str) -> Any:

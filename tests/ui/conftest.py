@@ -5,6 +5,7 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
+from napari_coseg.ui.keeper import keeper_of
 from napari_coseg.ui.session import session_of
 
 
@@ -20,7 +21,9 @@ class User:
         return layer
 
     def widget(self, name):
-        return self.viewer.window.add_plugin_dock_widget("napari-coseg", name)[1]
+        _, widget = self.viewer.window.add_plugin_dock_widget("napari-coseg", name)
+        self.qtbot.wait(10)
+        return widget
 
     def click(self, button, wait=True):
         QTest.mouseClick(button.native, Qt.MouseButton.LeftButton)
@@ -29,7 +32,10 @@ class User:
 
     def wait(self):
         self.qtbot.wait(30)
-        self.qtbot.waitUntil(lambda: not self.session.runner.busy, timeout=120_000)
+        keeper = keeper_of(self.session)
+        self.qtbot.waitUntil(
+            lambda: not (self.session.runner.busy or keeper.writing), timeout=120_000
+        )
 
     def layer(self, output):
         return self.session.workspace.layers[output]

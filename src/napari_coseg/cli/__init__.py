@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from napari_coseg.cli import demo, evaluate, models, run
+from napari_coseg.cli import demo, evaluate, export, models, run, view
 from napari_coseg.cli.console import complain
 from napari_coseg.errors import CosegError
 
@@ -15,6 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(run.run)
+app.command()(view.view)
+app.command()(export.export)
 app.command()(demo.demo)
 app.command()(evaluate.evaluate)
 app.add_typer(models.app, name="models")

@@ -11,7 +11,7 @@ from rich.table import Column, Table
 
 from napari_coseg.cli import options
 from napari_coseg.cli.console import complain, progress_bar, say
-from napari_coseg.files import write_atomically
+from napari_coseg.files import check_writable, write_atomically
 
 
 def evaluate(
@@ -39,7 +39,6 @@ def evaluate(
     from napari_coseg.api import choose_settings, prepare
     from napari_coseg.evaluation.datasets import find_groups
     from napari_coseg.evaluation.scores import mean_of, score_group
-    from napari_coseg.io.run_folder import check_writable
 
     values = options.parse_assignments(assignments)
     chosen = choose_settings(preset, settings, method, backbone, refine, values)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from napari_coseg.errors import CosegError
 from napari_coseg.settings import OPTIONS, PRESETS
@@ -23,6 +23,10 @@ Refiner = Annotated[str | None, Option(metavar="NAME", help=_short_for("refine.m
 Assignments = Annotated[
     list[str] | None,
     Option("--set", metavar="STAGE.FIELD=VALUE", help=f"Change any of: {', '.join(OPTIONS)}."),
+]
+Results = Annotated[Path, Argument(metavar="OUT", help="A run's folder, or a .coseg project.")]
+MovedImages = Annotated[
+    Path | None, Option("--images", metavar="DIR", help="Where the images are, if they have moved.")
 ]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write stored features.")]
 

@@ -21,6 +21,16 @@ def run(
     backbone: options.Backbone = None,
     refine: options.Refiner = None,
     assignments: options.Assignments = None,
+    strokes: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Strokes: 1 background, 2 object, 3 and up more classes."),
+    ] = None,
+    masks: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Finished masks, which teach the group.")
+    ] = None,
+    learned: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What another group learned, as exported.")
+    ] = None,
     depth: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Depth maps, named as the images are.")
     ] = None,
@@ -31,7 +41,8 @@ def run(
 
     values = options.parse_assignments(assignments)
     chosen = choose_settings(preset, settings, method, backbone, refine, values)
-    run_and_report(inputs, out, chosen, depth=depth, no_cache=no_cache)
+    given = {"strokes": strokes, "masks": masks, "depth": depth, "learned": learned}
+    run_and_report(inputs, out, chosen, **given, no_cache=no_cache)
 
 
 def run_and_report(images: Any, out: Path, settings: Settings, **keywords: Any) -> None:

@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,6 @@ from napari_coseg.errors import CosegError, UnreadableImageError
 from napari_coseg.files import write_atomically
 from napari_coseg.group import ImageGroup, stems
 from napari_coseg.io.mask_files import write_unless_edited
-from napari_coseg.progress import Progress, silent
 
 OBJECT = 2
 """Classes are numbered as strokes are, but for the background, which is 0."""
@@ -30,14 +30,26 @@ class Labelled:
     labels: Mapping[int, Callable[[], Bytes]]
     """Only images that have a mask are here."""
     class_names: Mapping[int, str] = field(default_factory=dict)
-    progress: Progress = silent
+
+    @cached_property
+    def several(self) -> bool:
+        """Whether any image has a class besides the object."""
+        return any(labels().max() > OBJECT for labels in self.labels.values())
 
     def each(self) -> Iterator[tuple[int, Bytes]]:
         """Yield each image's index and classes, in the group's order."""
-        for done, index in enumerate(sorted(self.labels)):
-            self.progress("Writing", done, len(self.labels))
-            labels = self.labels[index]()
-            yield index, labels + (labels == 1).view(np.uint8)
+        for index in sorted(self.labels):
+            yield index, as_classes(self.labels[index]())
+
+
+def as_classes(labels: Bytes) -> Bytes:
+    """Return a mask's labels with the object, which a mask calls 1, under its class number."""
+    return labels + (labels == 1).view(np.uint8)
+
+
+def default_name(number: int) -> str:
+    """Return what a class is called until the user names it."""
+    return "object" if number == OBJECT else f"class {number}"
 
 
 def export(masks: Labelled, form: str, path: Path) -> list[str]:
@@ -46,9 +58,16 @@ def export(masks: Labelled, form: str, path: Path) -> list[str]:
         raise CosegError(f"There is no format {form!r}. There are: {', '.join(FORMATS)}.")
     if not masks.labels:
         raise CosegError("There are no masks to write yet.")
-    if path.resolve() in {member.path.resolve() for member in masks.group if member.path}:
-        raise CosegError(f"The input {path} would be overwritten. Choose another name.")
+    check_not_input(masks.group, path)
     return FORMATS[form](masks, path)
+
+
+def check_not_input(group: ImageGroup, *paths: Path) -> None:
+    """Raise an error if writing any of these files would replace one of the group's images."""
+    inputs = {member.path.resolve() for member in group if member.path}
+    for path in paths:
+        if path.resolve() in inputs:
+            raise CosegError(f"The input {path} would be overwritten. Choose another place.")
 
 
 def _png(masks: Labelled, folder: Path) -> list[str]:
@@ -56,7 +75,7 @@ def _png(masks: Labelled, folder: Path) -> list[str]:
     for index, classes in masks.each():
         name = f"{names[index]}.png"
         problems += _save(folder / name, (classes > 0).view(np.uint8) * np.uint8(255))
-        if classes.max() > OBJECT or max(masks.class_names, default=0) > OBJECT:
+        if masks.several:
             problems += _save(folder / "classes" / name, classes)
     return problems
 
@@ -78,10 +97,9 @@ def _tiff(masks: Labelled, path: Path) -> list[str]:
     buffer = io.BytesIO()
     with tifffile.TiffWriter(buffer) as file:
         for index, classes in masks.each():
-            several = max(masks.class_names, default=0) > OBJECT
             name = masks.group[index].name.encode(errors="replace")
             file.write(
-                classes if several else (classes > 0).view(np.uint8) * np.uint8(255),
+                classes if masks.several else (classes > 0).view(np.uint8) * np.uint8(255),
                 photometric="minisblack",
                 compression="zlib",
                 metadata=None,
@@ -92,14 +110,14 @@ def _tiff(masks: Labelled, path: Path) -> list[str]:
 
 
 def _coco(masks: Labelled, path: Path) -> list[str]:
-    images, names = [], {OBJECT: "object", **masks.class_names}
+    images, names = [], {OBJECT: default_name(OBJECT), **masks.class_names}
     annotations: list[dict[str, Any]] = []
     for index, classes in masks.each():
         height, width = classes.shape
         name = masks.group[index].name
         images.append({"id": index + 1, "file_name": name, "height": height, "width": width})
         for number in np.unique(classes[classes > 0]).tolist():
-            names.setdefault(number, f"class {number}")
+            names.setdefault(number, default_name(number))
             inside = classes == number
             annotations.append(
                 {

@@ -1,4 +1,4 @@
-"""Maps that the user supplies for some of a group's images, such as depth."""
+"""Maps that the user supplies for some of a group's images, such as depth or strokes."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,9 @@ from napari_coseg.errors import CosegError
 from napari_coseg.group import ImageGroup, stems
 from napari_coseg.io.decoding import read_values
 from napari_coseg.io.readers import image_files
-from napari_coseg.pipeline import WORKING_PIXELS
+from napari_coseg.steps import WORKING_PIXELS
+
+LAST_CLASS = 20
 
 
 def read_maps(source: Any, group: ImageGroup, what: str) -> Iterator[tuple[int, Array]]:
@@ -39,6 +41,28 @@ def read_maps(source: Any, group: ImageGroup, what: str) -> Iterator[tuple[int, 
                 f"but the image has {member.shape}."
             )
         yield index, np.asarray(values)
+
+
+def read_strokes(source: Any, group: ImageGroup) -> dict[int, Packed]:
+    """Return the strokes of the images that have any. `source` is as for `read_maps`."""
+    strokes = {}
+    for index, values in read_maps(source, group, "strokes"):
+        name, numbers = group[index].name, np.unique(values)
+        if values.dtype == bool or not np.isin(numbers, range(LAST_CLASS + 1)).all():
+            raise CosegError(
+                f"The strokes for {name} hold the value {numbers[-1]}, as a mask or a picture "
+                f"would. Strokes are 0 for nothing, 1 background, 2 object, and 3 to {LAST_CLASS} "
+                "further classes. Give finished masks as masks (--masks)."
+            )
+        if numbers[-1] > 0:
+            strokes[index] = Packed.of(values.astype(np.uint8))
+    return strokes
+
+
+def read_masks(source: Any, group: ImageGroup) -> dict[int, Packed]:
+    """Return finished masks, in which any value but 0 is object."""
+    maps = read_maps(source, group, "mask")
+    return {index: Packed.of((values != 0).view(np.uint8)) for index, values in maps}
 
 
 def at_working_size(values: Array) -> Packed:

@@ -20,16 +20,6 @@ _KEY = "napari-coseg"
 _SAVED = " saved"
 
 
-def encode_png(pixels: Bytes, signature: str = "") -> bytes:
-    """Return a PNG."""
-    info = PngInfo()
-    if signature:
-        info.add_text(_KEY, signature)
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG", pnginfo=info, compress_level=2)
-    return buffer.getvalue()
-
-
 def write_unless_edited(path: Path, pixels: Bytes, *, saving: bool = False) -> bool:
     """Write an image, and say whether the file now holds it.
 
@@ -37,12 +27,30 @@ def write_unless_edited(path: Path, pixels: Bytes, *, saving: bool = False) -> b
     """
     signature, mark = digest(pixels), _SAVED * saving
     if path.exists():
-        try:
-            with opened(path) as image:
-                there, signed = digest(np.asarray(image)), image.info.get(_KEY)
-        except UnreadableImageError:
-            return False
+        there, signed = _inspect(path)
         if signed not in (there, there + mark):
             return there == signature
-    write_atomically(path, encode_png(pixels, signature + mark))
+    write_atomically(path, _encode(pixels, signature + mark))
     return True
+
+
+def was_edited(path: Path) -> bool:
+    """Say whether a file is anything but a run's own, untouched."""
+    there, signed = _inspect(path)
+    return there != signed
+
+
+def _inspect(path: Path) -> tuple[str, str | None]:
+    """Return the digest of a file's pixels, and the one that it carries."""
+    try:
+        with opened(path) as image:
+            return digest(np.asarray(image)), image.info.get(_KEY)
+    except UnreadableImageError:
+        return "", None
+
+
+def _encode(pixels: Bytes, signature: str) -> bytes:
+    info, buffer = PngInfo(), io.BytesIO()
+    info.add_text(_KEY, signature)
+    Image.fromarray(pixels).save(buffer, "PNG", pnginfo=info, compress_level=2)
+    return buffer.getvalue()

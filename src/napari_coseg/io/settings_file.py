@@ -16,12 +16,18 @@ def encode_document(kind: str, version: int, content: dict[str, Any]) -> bytes:
     return (json.dumps({"format": kind, "version": version, **content}, indent=2) + "\n").encode()
 
 
-def read_document(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """Return a file's content. One typed by hand may leave out its format and version."""
+def read_bytes(path: Path) -> bytes:
+    """Return a file's content."""
     try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        return path.read_bytes()
     except OSError as error:
         raise CosegError(f"Cannot read {path}: {cause(error)}.") from error
+
+
+def parse_document(text: bytes, path: Path, kind: str, version: int) -> dict[str, Any]:
+    """Return a document's content. One typed by hand may leave out its format and version."""
+    try:
+        content = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise CosegError(f"{path} is damaged or is not JSON: {cause(error)}.") from error
     if not isinstance(content, dict) or content.pop("format", kind) != kind:
@@ -52,7 +58,7 @@ def settings_from(content: dict[str, Any], base: Settings) -> Settings:
 
 def read_settings(path: Path, base: Settings) -> Settings:
     """Return `base` with whatever a settings file holds."""
-    content = read_document(path, KIND, VERSION)
+    content = parse_document(read_bytes(path), path, KIND, VERSION)
     try:
         return settings_from(content, base)
     except CosegError as error:

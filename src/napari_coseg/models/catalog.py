@@ -1,13 +1,9 @@
 """The pretrained backbones: their names, where they lie, and their download."""
 
-import hashlib
 import os
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
-
-import xxhash
 
 from napari_coseg.errors import CosegError, cause
 from napari_coseg.progress import Progress, silent
@@ -99,10 +95,3 @@ def download(name: str, progress: Progress = silent) -> Path:
 
 def _repository(name: str) -> str:
     return f"timm/{BACKBONES[name].timm_name}"
-
-
-@cache
-def fingerprint(path: Path) -> str:
-    """Return a short name for the content of a weights file."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()

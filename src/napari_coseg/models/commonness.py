@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 PROTOTYPES = 24
 CUES = 20
-_MEANING = 384
+MEANING = 384
 """A descriptor is this many DINOv2 channels, then a colour histogram. Each part has length 1."""
 _COLOUR_SHARE = 0.3
 
@@ -64,8 +64,8 @@ def cues(descriptors: Tensor, saliency: Tensor, references: Summary, usable: Ten
     `references` holds (B, R, ...) summaries, and `usable` (B, R) says which of them count.
     """
     prototypes = references.descriptors.flatten(1, 2)
-    meaning = prototypes[..., :_MEANING] @ descriptors[..., :_MEANING].mT
-    colours = prototypes[..., _MEANING:], descriptors[..., _MEANING:].mT
+    meaning = prototypes[..., :MEANING] @ descriptors[..., :MEANING].mT
+    colours = prototypes[..., MEANING:], descriptors[..., MEANING:].mT
     look = torch.baddbmm(meaning, *colours, beta=1 - _COLOUR_SHARE, alpha=_COLOUR_SHARE)
     # The most salient prototype of an image always counts as salient.
     salient = references.saliency / references.saliency.amax(-1, keepdim=True).clamp(min=1e-3)
@@ -85,7 +85,7 @@ def cues(descriptors: Tensor, saliency: Tensor, references: Summary, usable: Ten
     mass = salient * references.area
     mass = (mass / mass.sum(-1, keepdim=True).clamp(min=1e-6) * usable[..., None]).flatten(1)
     typical = _unit(mass[:, None] @ prototypes) * descriptors
-    likeness = [typical[..., :_MEANING].sum(-1), typical[..., _MEANING:].sum(-1)]
+    likeness = [typical[..., :MEANING].sum(-1), typical[..., MEANING:].sum(-1)]
 
     absolute = torch.cat([mean, torch.stack(likeness, -1)], -1)
     # How each patch compares with the best salient patch, and how well the group agrees at all.
@@ -99,5 +99,5 @@ def cues(descriptors: Tensor, saliency: Tensor, references: Summary, usable: Ten
 
 
 def _unit(descriptors: Tensor) -> Tensor:
-    parts = descriptors[..., :_MEANING], descriptors[..., _MEANING:]
+    parts = descriptors[..., :MEANING], descriptors[..., MEANING:]
     return torch.cat([F.normalize(part, dim=-1) for part in parts], -1)

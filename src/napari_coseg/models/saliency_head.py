@@ -40,6 +40,21 @@ class _Block(nn.Module):
         return mixed
 
 
+def decoder(blocks: int, outputs: int) -> nn.Sequential:
+    """Return layers that map a hidden state to `outputs` maps, DETAIL times as fine."""
+    return nn.Sequential(
+        *(_Block() for _ in range(blocks)),
+        nn.GroupNorm(1, WIDTH),
+        _pointwise(WIDTH, 4 * 48),
+        nn.PixelShuffle(2),
+        nn.GELU(),
+        nn.Conv2d(48, 32, 3, padding=1, padding_mode="replicate"),
+        nn.GELU(),
+        nn.Conv2d(32, outputs * (DETAIL // 2) ** 2, 3, padding=1, padding_mode="replicate"),
+        nn.PixelShuffle(DETAIL // 2),
+    )
+
+
 class SaliencyHead(nn.Module):
     """Two steps on DINOv2-small features: `alone`, then `in_group`."""
 
@@ -50,18 +65,7 @@ class SaliencyHead(nn.Module):
         self.trunk = nn.Sequential(_Block(), _Block())
         self.salient = _pointwise(WIDTH, 1)
         self.cues = nn.Sequential(_pointwise(CUES + 1, 64), nn.GELU(), _pointwise(64, WIDTH))
-        self.common = nn.Sequential(
-            _Block(),
-            _Block(),
-            nn.GroupNorm(1, WIDTH),
-            _pointwise(WIDTH, 4 * 48),
-            nn.PixelShuffle(2),
-            nn.GELU(),
-            nn.Conv2d(48, 32, 3, padding=1, padding_mode="replicate"),
-            nn.GELU(),
-            nn.Conv2d(32, (DETAIL // 2) ** 2, 3, padding=1, padding_mode="replicate"),
-            nn.PixelShuffle(DETAIL // 2),
-        )
+        self.common = decoder(blocks=2, outputs=1)
 
     def alone(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Return the hidden state and (B, 1, y, x) saliency logits for backbone features."""

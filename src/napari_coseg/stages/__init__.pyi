@@ -5,5 +5,6 @@ from . import mvsgc as mvsgc
 from . import refinement as refinement
 from . import saliency as saliency
 from . import side_information as side_information
+from . import strokes as strokes
 from . import superpixels as superpixels
 from . import views as views

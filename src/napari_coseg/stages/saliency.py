@@ -60,11 +60,22 @@ def predict(
     return as_map(F.interpolate(_logits(one, group, own), shape, mode="bilinear").sigmoid())
 
 
+def joined(group: Summary, other: Sequence[Floats]) -> Summary:
+    """Return a group's summary followed by another's, as `as_arrays` gives it."""
+    theirs = (torch.from_numpy(part).to(device()) for part in other)
+    return Summary(*(torch.cat(parts, 1) for parts in zip(group, theirs, strict=True)))
+
+
+def as_arrays(group: Summary, earlier: Sequence[Floats] | None = None) -> tuple[Floats, ...]:
+    """Return a summary for storing, with as much of an `earlier` one as a bounded size allows."""
+    group = group if earlier is None else joined(group, earlier)
+    return tuple(part[:, : 2 * REFERENCES].contiguous().cpu().numpy() for part in group)
+
+
 def _logits(one: Look, group: Summary | None, own: int | None) -> Tensor:
     if group is None:
         cues = one.saliency.new_zeros(*one.saliency.shape, commonness.CUES)
     else:
-        group = Summary(*(part.to(device()) for part in group))
         usable = torch.arange(group.area.shape[1], device=device()) != (-1 if own is None else own)
         cues = commonness.cues(one.descriptors, one.saliency, group, usable[None])
     return _head().in_group(one.hidden, one.saliency, cues)

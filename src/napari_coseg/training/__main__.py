@@ -6,15 +6,20 @@ from typing import Annotated, Literal
 import torch
 import typer
 
-from napari_coseg.training import default_recipe, fusion_vgg_recipe
+from napari_coseg.training import default_recipe, fusion_vgg_recipe, strokes_recipe
 from napari_coseg.training.bank import load_bank
+from napari_coseg.training.rivals import RivalScenes
 from napari_coseg.training.scenes import Scenes
 
-_RECIPES = {"default": default_recipe.train, "fusion-vgg": fusion_vgg_recipe.train}
+_RECIPES = {
+    "default": (default_recipe.train, Scenes),
+    "strokes": (strokes_recipe.train, RivalScenes),
+    "fusion-vgg": (fusion_vgg_recipe.train, Scenes),
+}
 
 
 def main(
-    recipe: Literal["default", "fusion-vgg"],
+    recipe: Literal["default", "strokes", "fusion-vgg"],
     datasets: list[Path],
     out: Annotated[Path, typer.Option("--out", "-o")],
     steps: int = 4000,
@@ -25,7 +30,8 @@ def main(
     """Train on data sets laid out as for `coseg evaluate`."""
     torch.manual_seed(seed)
     out.mkdir(parents=True, exist_ok=True)
-    _RECIPES[recipe](Scenes(load_bank(datasets), seed, clutter), steps, images, out)
+    train, scenes = _RECIPES[recipe]
+    train(scenes(load_bank(datasets), seed, clutter), steps, images, out)
 
 
 if __name__ == "__main__":

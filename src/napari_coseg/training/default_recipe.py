@@ -15,7 +15,7 @@ from napari_coseg.models.saliency_head import DETAIL, SaliencyHead
 from napari_coseg.training.loop import half_precision, mask_loss, optimise
 from napari_coseg.training.scenes import Batch, Scenes
 
-_ASPECTS = [(3, 4), (3, 4), (2, 3), (2, 3), (4, 3), (1, 1)]
+ASPECTS = [(3, 4), (3, 4), (2, 3), (2, 3), (4, 3), (1, 1)]
 _SCALES = [(192, 28), (432, 16), (432, 20), (432, 16), (432, 20), (768, 16)]
 """Patches in an image, and pixels along a patch's side."""
 
@@ -28,9 +28,9 @@ def train(scenes: Scenes, steps: int, images: int, out: Path) -> None:
     def losses() -> dict[str, Tensor]:
         size = min(images, int(rng.choice([4, 8, 8, 16])))
         patches, cell = _SCALES[rng.integers(len(_SCALES))]
-        grid = grid_for(*_ASPECTS[rng.integers(len(_ASPECTS))], patches)
+        grid = grid_for(*ASPECTS[rng.integers(len(ASPECTS))], patches)
         batch = scenes.batch(images // size, size, (grid[0] * cell, grid[1] * cell))
-        alone, together = _predict(head, batch, grid, size, int(rng.integers(1, 3)))
+        alone, together, _, _ = predict(head, batch, grid, size, int(rng.integers(1, 3)))
         coarse = F.interpolate(together.float(), batch.common.shape[2:], mode="bilinear")
         return {
             "salient": 0.5 * mask_loss(alone, F.avg_pool2d(batch.salient, cell), batch.member, 0.5),
@@ -45,10 +45,10 @@ def train(scenes: Scenes, steps: int, images: int, out: Path) -> None:
     optimise({"saliency-head": head, "edge-net": edges}, groups, losses, steps, out)
 
 
-def _predict(
+def predict(
     head: SaliencyHead, batch: Batch, grid: tuple[int, int], size: int, rounds: int
-) -> tuple[Tensor, Tensor]:
-    """Return the logits of both steps for groups of `size` images."""
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Return both steps' logits, the hidden state and the descriptors, for groups of `size`."""
     images = F.interpolate(
         batch.images, (grid[0] * PATCH, grid[1] * PATCH), mode="bilinear", antialias=True
     )
@@ -70,7 +70,7 @@ def _predict(
         with half_precision():
             together = head.in_group(hidden, saliency, cues)
         belief = F.avg_pool2d(together.detach().float().sigmoid(), DETAIL).flatten(1)
-    return alone, together
+    return alone, together, hidden, descriptors
 
 
 def _edge_loss(edges: EdgeNet, batch: Batch, coarse: Tensor, offset: int) -> Tensor:

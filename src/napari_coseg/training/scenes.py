@@ -31,12 +31,16 @@ class Batch(NamedTuple):
 
 
 @dataclass
-class _Layer:
+class Layer:
+    """One image of the bank, or its object, placed on the canvas."""
+
     source: int
     warp: Floats
     """(2, 3) from the canvas to the source, both in -1..1."""
     common: bool
     hue: float = 0.0
+    shirt: Floats | None = None
+    """A colour to dye the middle of the object."""
 
 
 class Scenes:
@@ -53,12 +57,24 @@ class Scenes:
         scenes = [scene for _ in range(groups) for scene in self._group(size, aspect)]
         return self._render(scenes, shape)
 
-    def _group(self, size: int, aspect: float) -> list[list[_Layer]]:
+    def _group(self, size: int, aspect: float) -> list[list[Layer]]:
         rng, bank = self.rng, self.bank
         kind = rng.choice(list(_KINDS), p=list(_KINDS.values()))
         everything = np.arange(len(bank.classes))
         if kind == "unrelated":
             return [[self._crop(i, aspect, True)] for i in rng.choice(everything, size)]
+        first, pool = self._pool(kind)
+        members = np.resize(rng.permutation(pool), size)
+        others = everything[bank.likeness[members].max(0) < _UNLIKE]
+        others = others[(bank.classes[others] < 0) | (bank.classes[others] != bank.classes[first])]
+        # With two images a distractor is hard to tell; groups also differ in how busy they are.
+        clutter = self.clutter * rng.choice([0.3, 1.0, 1.5]) if len(others) else 0.0
+        twins = kind == "same" and rng.random() < 0.35
+        return [self._scene(i, others, aspect, clutter, twins) for i in members]
+
+    def _pool(self, kind: str) -> tuple[int, Ints]:
+        """Return an image, and those of its class, those similar to it, or just that one."""
+        rng, bank, everything = self.rng, self.bank, np.arange(len(self.bank.classes))
         suitable = everything[(bank.classes >= 0) == (kind == "class")]
         first = rng.choice(suitable if len(suitable) else everything)
         if kind == "class":
@@ -68,17 +84,11 @@ class Scenes:
             pool = pool[bank.likeness[first, pool] >= min(0.35, bank.likeness[first, first])]
         else:
             pool = np.array([first])
-        members = np.resize(rng.permutation(pool), size)
-        others = everything[bank.likeness[members].max(0) < _UNLIKE]
-        others = others[(bank.classes[others] < 0) | (bank.classes[others] != bank.classes[first])]
-        # With two images a distractor is hard to tell; groups also differ in how busy they are.
-        clutter = self.clutter * rng.choice([0.3, 1.0, 1.5]) if len(others) else 0.0
-        twins = kind == "same" and rng.random() < 0.35
-        return [self._scene(i, others, aspect, clutter, twins) for i in members]
+        return first, pool
 
     def _scene(
         self, source: int, others: Ints, aspect: float, clutter: float, twins: bool
-    ) -> list[_Layer]:
+    ) -> list[Layer]:
         rng = self.rng
         if rng.random() < 0.04 * clutter:
             return [self._crop(rng.choice(others), aspect, False)]
@@ -97,7 +107,7 @@ class Scenes:
                 layers[-1].common, layers[-1].hue = False, rng.uniform(0.5, 1.5) * np.pi
         return layers
 
-    def _crop(self, source: int, aspect: float, common: bool) -> _Layer:
+    def _crop(self, source: int, aspect: float, common: bool) -> Layer:
         """A view of a whole image. Zooming out mirrors it, which gives several small objects."""
         rng = self.rng
         zoom = rng.uniform(1.1, 2.4) if rng.random() < 0.15 else rng.uniform(0.65, 1.05)
@@ -105,16 +115,16 @@ class Scenes:
         half = zoom * np.array([ratio, 1]) / max(ratio, 1) * max(ratio, 1 / ratio) ** 0.2
         centre = self.bank.boxes[source].reshape(2, 2).mean(0) + rng.uniform(-0.5, 0.5, 2) * half
         room = np.abs(1 - half)
-        return _Layer(source, self._warp(half, aspect, centre.clip(-room, room), 0.06), common)
+        return Layer(source, self._warp(half, aspect, centre.clip(-room, room), 0.06), common)
 
-    def _paste(self, source: int, aspect: float, reach: float, common: bool) -> _Layer:
+    def _paste(self, source: int, aspect: float, reach: float, common: bool) -> Layer:
         """An object cut out, its longer side about `reach` of the canvas."""
         low, high = self.bank.boxes[source].reshape(2, 2)
         source_aspect = np.array([self.bank.aspect[source], 1])
         longer = ((high - low) / 2 * source_aspect).max()
         half = longer / reach * np.array([aspect, 1]) / np.sqrt(aspect) / source_aspect
         centre = (low + high) / 2 + self.rng.uniform(-0.8, 0.8, 2) * half * (1 - reach / 2)
-        return _Layer(source, self._warp(half, aspect, centre, 0.15), common)
+        return Layer(source, self._warp(half, aspect, centre, 0.15), common)
 
     def _warp(self, half: Floats, aspect: float, centre: Floats, tilt: float) -> Floats:
         angle = self.rng.normal(0, tilt)
@@ -122,7 +132,7 @@ class Scenes:
         turn = np.array([[cos, -sin / aspect], [sin * aspect, cos]]) * [self.rng.choice([-1, 1]), 1]
         return np.column_stack([half[:, None] * turn, centre])
 
-    def _render(self, scenes: list[list[_Layer]], shape: tuple[int, int]) -> Batch:
+    def _render(self, scenes: list[list[Layer]], shape: tuple[int, int]) -> Batch:
         pixels, is_common = self._draw([scene[0] for scene in scenes], shape, "reflection")
         images, salient = pixels[:, :3], pixels[:, 3:]
         common = salient * is_common
@@ -140,7 +150,7 @@ class Scenes:
         return Batch(self._develop(images), salient, common, member)
 
     def _draw(
-        self, layers: list[_Layer], shape: tuple[int, int], outside: str
+        self, layers: list[Layer], shape: tuple[int, int], outside: str
     ) -> tuple[Tensor, Tensor]:
         warps = self._tensor([layer.warp for layer in layers])
         grid = F.affine_grid(warps, [len(layers), 4, *shape], align_corners=False)

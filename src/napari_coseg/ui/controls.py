@@ -26,13 +26,6 @@ def tooltip(text: str) -> str:
     return f"<p>{html.escape(text, quote=False)}</p>"
 
 
-def button(text: str, action: Any, help: str) -> widgets.PushButton:
-    """Return a button that calls `action` without arguments."""
-    made = widgets.PushButton(text=text, tooltip=tooltip(help))
-    made.clicked.connect(lambda: action())
-    return made
-
-
 def row(*parts: widgets.Widget, **keywords: Any) -> widgets.Container[Any]:
     """Return widgets side by side."""
     made = widgets.Container(widgets=parts, layout="horizontal", labels=False, **keywords)

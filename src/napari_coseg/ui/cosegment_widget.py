@@ -15,13 +15,18 @@ class CosegmentWidget(Panel):
 
     def __init__(self, viewer: napari.viewer.Viewer) -> None:
         super().__init__(viewer)
-        self.run_button = controls.button(
+        self.run_button = self.button(
             "Run",
             lambda: self.session.run("refine", reread=True),
             "Mask what the images have in common. What you have painted is kept.",
         )
-        self.save_button = controls.button(
+        self.save_button = self.button(
             "Save masks…", self._save, "Write a PNG mask for each image, at its own name and size."
+        )
+        self.correct_button = self.button(
+            "Correct…",
+            lambda: self.session.viewer.window.add_plugin_dock_widget("napari-coseg", "Correct"),
+            "Open the widget for strokes, review, projects and export.",
         )
         self.preset = controls.PresetControl(self.session)
         self.options_box = self.form(self.preset, "masks.method", "refine.method")
@@ -29,7 +34,7 @@ class CosegmentWidget(Panel):
         self.more.changed.connect_setattr(self.options_box, "visible", maxargs=1)
         self.lay_out(
             [self.form(self.images), controls.row(self.run_button, self.cancel_button)],
-            [self.save_button, self.more, self.options_box],
+            [controls.row(self.correct_button, self.save_button), self.more, self.options_box],
         )
         self.options_box.visible = False
 
@@ -43,4 +48,4 @@ class CosegmentWidget(Panel):
 
     def _save(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self.native, "Folder for the masks"):
-            self.session.export("png", Path(folder))
+            self.keeper.export("png", Path(folder))

@@ -1,7 +1,11 @@
 """Open napari from the command line."""
 
+from pathlib import Path
+
 import napari
 
+from napari_coseg.io.projects import Project
+from napari_coseg.ui.keeper import keeper_of
 from napari_coseg.ui.session import session_of
 
 PLUGIN = "napari-coseg"
@@ -14,4 +18,12 @@ def show_demo() -> None:
     viewer.dims.set_current_step(0, 0)
     viewer.window.add_plugin_dock_widget(PLUGIN, "Co-segment")
     session_of(viewer).run("refine")
+    napari.run()
+
+
+def show_project(project: Project, path: Path) -> None:
+    """Open a project that was read from `path`, a file or a run's folder, ready for strokes."""
+    viewer = napari.Viewer()
+    keeper_of(session_of(viewer)).show(project, path)
+    viewer.window.add_plugin_dock_widget(PLUGIN, "Correct")
     napari.run()

@@ -1,6 +1,7 @@
 """From napari's layers to groups and maps, and where a result layer belongs."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ _PLACEMENT = ("scale", "translate", "rotate", "shear", "units", "axis_labels")
 def data_of(layer: Layer) -> Any:
     """Return a layer's array at full resolution."""
     return layer.data[0] if layer.multiscale else layer.data
+
+
+def frozen_data(layer: Layer) -> Any:
+    """Return a layer's array in a form that another thread can read while the user paints."""
+    return deepcopy(layer.data) if isinstance(layer.data, Stack) else data_of(layer)
 
 
 def plane_shape(layer: Layer) -> tuple[int, ...]:

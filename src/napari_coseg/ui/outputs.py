@@ -12,21 +12,29 @@ from napari_coseg.arrays import Array
 from napari_coseg.pipeline import Pipeline
 
 BACKGROUND_COLOUR, OBJECT_COLOUR = "#3d7bff", "#ffd400"
+CLASS_COLOURS = ("#ff5a36", "#b56bff", "#7ddf2e", "#ff8fc7", "#c98a4b", "#8fe3ff") * 3
+_MASK = "#00e5c3"
 
 
-@dataclass(frozen=True)
-class Output:
-    """How to compute one image of a layer, and how the layer looks."""
+@dataclass(frozen=True, kw_only=True)
+class Style:
+    """How one of our layers looks."""
 
     title: str
-    stage: str
-    compute: Callable[[Pipeline, int], Array]
     kind: type[Layer] = Labels
     dtype: type[np.generic] = np.uint8
     look: dict[str, Any] = field(default_factory=dict)
     """Attributes to set on the new layer."""
     covers: bool = False
     """Whether it hides so much of the image that only one such layer should show at a time."""
+
+
+@dataclass(frozen=True)
+class Output(Style):
+    """A layer that a stage fills, and how to compute one image of it."""
+
+    stage: str
+    compute: Callable[[Pipeline, int], Array]
 
 
 def colours(*of_labels: str) -> DirectLabelColormap:
@@ -38,37 +46,52 @@ def colours(*of_labels: str) -> DirectLabelColormap:
 OUTPUTS = {
     "saliency": Output(
         "saliency",
-        "saliency",
         lambda pipeline, i: (255 * pipeline.saliency(i)).round().astype(np.uint8),
-        Image,
+        title="saliency",
+        kind=Image,
         look={"colormap": "inferno", "opacity": 0.6, "contrast_limits": (0, 255)},
         covers=True,
     ),
     "superpixels": Output(
         "superpixels",
-        "superpixels",
         lambda pipeline, i: pipeline.superpixels(i) + 1,
+        title="superpixels",
         dtype=np.uint16,
         look={"contour": 1, "editable": False, "opacity": 0.6, "colormap": colours()},
     ),
     "side": Output(
-        "side information",
         "side",
         lambda pipeline, i: pipeline.side(i)[pipeline.superpixels(i)],
+        title="side information",
         look={"colormap": colours(BACKGROUND_COLOUR, OBJECT_COLOUR), "opacity": 0.45},
         covers=True,
     ),
     "masks": Output(
-        "coarse masks",
         "masks",
         lambda pipeline, i: (pipeline.coarse(i) >= 0.5).view(np.uint8),
+        title="coarse masks",
         look={"colormap": colours("#ff5ad1"), "opacity": 0.45},
         covers=True,
     ),
+    "uncertainty": Output(
+        "strokes",
+        lambda pipeline, i: (255 * pipeline.uncertainty(i)).round().astype(np.uint8),
+        title="uncertainty",
+        kind=Image,
+        look={"colormap": "magenta", "blending": "additive", "contrast_limits": (0, 255)},
+    ),
     "refine": Output(
-        "masks",
         "refine",
-        lambda pipeline, i: (pipeline.refined(i) >= 128).view(np.uint8),
-        look={"colormap": colours("#00e5c3"), "opacity": 0.5},
+        lambda pipeline, i: pipeline.labels(i, pipeline.refined(i)),
+        title="masks",
+        look={"colormap": colours(_MASK, _MASK, *CLASS_COLOURS), "opacity": 0.5},
+    ),
+}
+
+STYLES: dict[str, Style] = {
+    **OUTPUTS,
+    "strokes": Style(
+        title="strokes",
+        look={"colormap": colours(BACKGROUND_COLOUR, OBJECT_COLOUR, *CLASS_COLOURS), "opacity": 1},
     ),
 }

@@ -1,18 +1,22 @@
 """What every widget has: a choice of images, its own controls, progress and a line of status."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from magicgui import widgets
 from napari.components import ViewerModel
 from napari.layers import Image
 from qtpy.QtCore import QObject, Slot
+from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QProgressBar
 
+from napari_coseg.errors import CosegError
 from napari_coseg.ui import controls
 from napari_coseg.ui.captions import show_file_names
+from napari_coseg.ui.keeper import keeper_of
 from napari_coseg.ui.session import session_of
+from napari_coseg.ui.workspace import Workspace
 
 
 class _Listener(QObject):
@@ -22,6 +26,7 @@ class _Listener(QObject):
         super().__init__(panel.native)
         self._panel = weakref.ref(panel)
         panel.session.changed.connect(self._changed)
+        panel.session.stepped.connect(self._changed)
         panel.session.runner.progressed.connect(self._progressed)
 
     @Slot()
@@ -49,12 +54,44 @@ class Panel(widgets.Container[Any]):
         self.images = controls.LayerControl(
             self.session, Image, "Images", "The layer that holds the group, an image a plane."
         )
-        self.cancel_button = controls.button(
+        self.cancel_button = self.button(
             "Cancel", self.session.cancel, "Stop. Images that are done keep their results."
         )
         self.progress = QProgressBar()
+        policy = self.progress.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)  # Or the buttons would jump at every stroke.
+        self.progress.setSizePolicy(policy)
         self.status = controls.plain_label()
+        self.keeper = keeper_of(self.session)
+        self.restore_button = self.button(
+            "Restore unsaved work", self.keeper.restore, "Bring back strokes and edits never saved."
+        )
+        discard = self.button("Discard", self.keeper.discard, "Delete that unsaved work.")
+        self._offer = controls.row(self.restore_button, discard)
         self._listener = _Listener(self)
+
+    @property
+    def workspace(self) -> Workspace:
+        """The chosen images and their layers."""
+        return self.session.chosen()
+
+    def button(self, text: str, action: Callable[[], object], help: str) -> widgets.PushButton:
+        """Return a button. If its action fails through bad input, the status line says why."""
+
+        def clicked() -> None:
+            try:
+                action()
+            except CosegError as error:
+                self.session.tell(str(error), failed=True)
+
+        made = widgets.PushButton(text=text, tooltip=controls.tooltip(help))
+        made.clicked.connect(clicked)
+        return made
+
+    def bind_key(self, key: str, button: widgets.PushButton) -> None:
+        """Let a key press a button for as long as this widget shows."""
+        shortcut = QShortcut(QKeySequence(key), button.native)
+        shortcut.activated.connect(button.native.click)
 
     def form(self, *parts: Any) -> widgets.Container[Any]:
         """Return labelled controls, which will follow the session. A text is a setting's key."""
@@ -70,7 +107,7 @@ class Panel(widgets.Container[Any]):
         self, above: Sequence[widgets.Widget], below: Sequence[widgets.Widget] = ()
     ) -> None:
         """Place widgets above and below the progress bar and the status."""
-        self.extend([*above, self.status, *below])
+        self.extend([*above, self.status, self._offer, *below])
         self.native.layout().insertWidget(len(above), self.progress)
         self.native.layout().addStretch()
         self.sync()
@@ -81,5 +118,6 @@ class Panel(widgets.Container[Any]):
             control.sync()
         self.cancel_button.enabled = self.session.runner.busy
         self.progress.setVisible(self.session.runner.busy)
+        self._offer.visible = self.keeper.offer is not None
         self.status.value = self.session.message
         self.status.native.setStyleSheet("color: #ff7b72" if self.session.failed else "")

@@ -1,5 +1,6 @@
 """Run one job at a time off the GUI thread. A new job replaces the one before it."""
 
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -8,6 +9,9 @@ from threading import Event, main_thread
 from qtpy.QtCore import QCoreApplication, QObject, Qt, Signal
 
 from napari_coseg.progress import Cancelled, Progress
+
+_REPORT_EVERY = 0.25
+"""Seconds. Each report repaints the window, on the cores that the job needs."""
 
 Job = Callable[[Progress], Iterator[Callable[[], object]]]
 """Does the work, yielding functions that are then called on the GUI thread."""
@@ -46,10 +50,15 @@ class Runner(QObject):
         self._stop.set()
 
     def _work(self, job: Job, stop: Event) -> None:
+        due = 0.0
+
         def progress(task: str, done: int, total: int) -> None:
+            nonlocal due
             if stop.is_set() or not main_thread().is_alive():
                 raise Cancelled
-            self._posted.emit(stop, lambda: self.progressed.emit(task, done, total))
+            if time.monotonic() >= due or done == 0:
+                due = time.monotonic() + _REPORT_EVERY
+                self._posted.emit(stop, lambda: self.progressed.emit(task, done, total))
 
         def end(error: Exception | None) -> None:
             stop.set()

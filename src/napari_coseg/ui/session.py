@@ -1,10 +1,9 @@
 """The state that all of a viewer's widgets share, and the runs that change it."""
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from napari.components import ViewerModel
@@ -14,23 +13,21 @@ from qtpy.QtWidgets import QApplication
 
 from napari_coseg.arrays import Packed
 from napari_coseg.cache import FeatureCache
-from napari_coseg.errors import CosegError, cause
-from napari_coseg.io import exports
+from napari_coseg.errors import CosegError, UnreadableImageError, cause
+from napari_coseg.learned import Learned
 from napari_coseg.memo import Memo
-from napari_coseg.pipeline import GIVEN_TO, Pipeline, upstream_of
+from napari_coseg.pipeline import Pipeline
 from napari_coseg.progress import Progress
 from napari_coseg.settings import Settings
 from napari_coseg.stages.mvsgc import Clustering
+from napari_coseg.steps import GIVEN_TO, upstream_of
 from napari_coseg.ui import layers
 from napari_coseg.ui.outputs import OUTPUTS
 from napari_coseg.ui.runner import Runner
 from napari_coseg.ui.workspace import Workspace
-from napari_coseg.ui.writers import labelled
 
-_QUICK = ("side.", "mvsgc.", "masks.share")
+_QUICK = ("side.", "mvsgc.", "masks.share", "strokes.")
 """Settings that cost so little that layers follow them at once."""
-_PAINT = {"side": "side paint", "masks": "masks paint"}
-"""The layers whose paint feeds the pipeline, and as what."""
 
 _sessions: dict[int, "Session"] = {}
 
@@ -48,6 +45,10 @@ class Session(QObject):
     """Widgets call its methods, and redraw themselves when it emits `changed`."""
 
     changed = Signal()
+    edited = Signal()
+    """The user may have done something that is worth keeping."""
+    stepped = Signal()
+    """Another image is on screen."""
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
@@ -61,12 +62,15 @@ class Session(QObject):
         self.runner.ended.connect(self._ended)
         self._workspaces: list[Workspace] = []
         self._memo = Memo()
-        self._running: set[str] = set()
+        self._running: dict[str, object] = {}
+        """The outputs under way, with the state of their inputs."""
+        self._shown = 0
         self._versions: dict[str, int] = {}
         self._paint: dict[str, dict[int, Packed]] = {}
         self._after_paint = QTimer(self)
         self._after_paint.setSingleShot(True)
         self._after_paint.timeout.connect(self._take_paint)
+        viewer.dims.events.point.connect(self._stepped)
         viewer.layers.events.inserted.connect(self._layers_changed)
         viewer.layers.events.removed.connect(self._removed)
         self._layers_changed()
@@ -95,6 +99,12 @@ class Session(QObject):
             self.workspace, self._memo, self.clustering = workspace, Memo(), None
             self._paint = self._read_paint()
             self.tell("")
+
+    def chosen(self) -> Workspace:
+        """Return the workspace, or raise an error if there are no images."""
+        if self.workspace is None:
+            raise CosegError("Open some images first: drop a folder on the window.")
+        return self.workspace
 
     def stand_in(self, kind: str, layer: Layer | None) -> None:
         """Let a layer supply a kind of map in place of the stage that makes it."""
@@ -134,9 +144,7 @@ class Session(QObject):
         """Make or update the layers of these outputs. `reread` reads the images afresh."""
         if self.workspace is not None:
             self.choose(self.workspace.source)  # Its data may have been replaced.
-        if (workspace := self.workspace) is None:
-            self.tell("Open some images first: drop a folder on the window.", failed=True)
-            return
+        workspace = self.chosen()
         if reread:
             self._memo = Memo()
         self._paint = self._read_paint()
@@ -147,36 +155,43 @@ class Session(QObject):
             for kind, layer in workspace.stand_ins.items():
                 if GIVEN_TO[kind] in stages:
                     layers.check_fits(layer, workspace.source)
-                    stand_ins[kind] = layers.data_of(layer)
+                    stand_ins[kind] = layers.frozen_data(layer)
             pipeline = replace(self._pipeline(), cache=FeatureCache())
         except CosegError as error:
             self.tell(str(error), failed=True)
             return
-        self._running = set(wanted)
         inputs = {name: self._inputs(name) for name in wanted}
-        self.runner.start(
-            partial(self._job, workspace, pipeline, stand_ins, inputs, workspace.shown)
-        )
+        self._running, self._shown = dict(inputs), workspace.shown
+        self.runner.start(partial(self._job, workspace, pipeline, stand_ins, inputs))
         self.tell("")
 
-    def export(self, form: str, path: Path) -> None:
-        """Write the masks as they are shown, in one of `exports.FORMATS`."""
+    def update(self) -> None:
+        """Take in what the user has painted, accepted or taught, and let the layers follow."""
+        before, following = self._paint, self._up_to_date()
+        self._paint = self._read_paint()
+        restroked = self._paint.get("strokes") != before.get("strokes")
+        self._follow([*following, *["refine"] * restroked])
+        self.edited.emit()
+        self.changed.emit()
+
+    def teach(self, learned: Learned) -> None:
+        """Apply what another group has learned."""
+        self.chosen().learned = learned
+        self.chosen().class_names.update(learned.class_names)
+        self.run("refine")
+        self.edited.emit()
+
+    def take_as_done(self, name: str) -> None:
+        """Count an output's layer as up to date, as one filled from a project is."""
         assert self.workspace is not None
-        masks = labelled(self.workspace.stack("refine"))
-
-        def job(progress: Progress) -> Iterator[Callable[[], object]]:
-            problems = exports.export(replace(masks, progress=progress), form, path)
-            yield partial(self._report, f"Saved to {path}.", problems)
-
-        self.cancel()
-        self.runner.start(job)
-        self.tell("")
+        self._paint = self._read_paint()
+        self.workspace.made_from[name] = self._inputs(name)
 
     def cancel(self) -> None:
         """Stop the run. The images that it has finished keep their results."""
         if self.runner.busy:
             self.runner.cancel()
-            self._running = set()
+            self._running = {}
             self.tell("Cancelled.")
 
     def tell(self, message: str, *, failed: bool = False) -> None:
@@ -190,7 +205,6 @@ class Session(QObject):
         pipeline: Pipeline,
         stand_ins: dict[str, Any],
         inputs: dict[str, object],
-        shown: int,
         progress: Progress,
     ) -> Iterator[Callable[[], object]]:
         """Runs on the worker's thread, so it touches no layer."""
@@ -198,14 +212,29 @@ class Session(QObject):
         for kind, data in stand_ins.items():
             given[kind] = layers.read_stand_in(kind, data, workspace.lead, workspace.group)
         pipeline = replace(pipeline, given=given, progress=progress)
-        for index in pipeline.run([shown], refines="refine" in inputs):
-            results = {name: Packed.of(OUTPUTS[name].compute(pipeline, index)) for name in inputs}
-            yield partial(self._show, workspace, index, results)
+        refines, failures = "refine" in inputs, dict(pipeline.survey()[1])
+        for index in pipeline.run(lambda: self._shown, refines=refines):
+            try:
+                results = {
+                    name: Packed.of(OUTPUTS[name].compute(pipeline, index)) for name in inputs
+                }
+            except UnreadableImageError as error:
+                failures[index] = pipeline.failure(index, error)
+                continue
+            confidence = {index: pipeline.confidence(index)} if refines else {}
+            yield partial(self._show, workspace, index, results, confidence)
         clustered = not {"masks", "refine"}.isdisjoint(inputs) and pipeline.clusters
         clustering = (pipeline.settings.views.use, pipeline.clustering()) if clustered else None
-        yield partial(self._finish, workspace, inputs, clustering, pipeline.survey()[1])
+        yield partial(self._finish, workspace, clustering, failures)
 
-    def _show(self, workspace: Workspace, index: int, results: dict[str, Packed]) -> None:
+    def _show(
+        self,
+        workspace: Workspace,
+        index: int,
+        results: dict[str, Packed],
+        confidence: dict[int, float],
+    ) -> None:
+        workspace.confidences |= confidence
         for name, result in results.items():
             if name in self._running:  # Unless its layer was deleted meanwhile.
                 workspace.made_from.pop(name, None)
@@ -214,21 +243,21 @@ class Session(QObject):
     def _finish(
         self,
         workspace: Workspace,
-        inputs: dict[str, object],
         clustering: tuple[tuple[str, ...], Clustering] | None,
         failures: Mapping[int, str],
     ) -> None:
-        workspace.made_from |= {name: inputs[name] for name in self._running}
+        workspace.made_from |= self._running
         self.clustering = clustering or self.clustering
         done = len(workspace.group) - len(failures)
-        self._report(f"Done: {done} image{'s' * (done != 1)}.", list(failures.values()))
+        self.report(f"Done: {done} image{'s' * (done != 1)}.", list(failures.values()))
 
-    def _report(self, outcome: str, problems: list[str]) -> None:
+    def report(self, outcome: str, problems: Sequence[str]) -> None:
+        """Tell how something went, with its first few problems."""
         more = [f"And {len(problems) - 3} more."] * (len(problems) > 3)
-        self.message, self.failed = " ".join([outcome, *problems[:3], *more]), bool(problems)
+        self.tell(" ".join([outcome, *problems[:3], *more]), failed=bool(problems))
 
     def _ended(self, error: Exception | None) -> None:
-        self._running = set()
+        self._running = {}
         if error is None:
             self.changed.emit()
             return
@@ -238,7 +267,8 @@ class Session(QObject):
 
     def _pipeline(self) -> Pipeline:
         assert self.workspace is not None
-        return Pipeline(self.workspace.group, self.settings, dict(self._paint), memo=self._memo)
+        group, learned = self.workspace.group, self.workspace.learned
+        return Pipeline(group, self.settings, dict(self._paint), learned, memo=self._memo)
 
     def _inputs(self, name: str) -> object:
         """Return a value that changes whenever an output's inputs do."""
@@ -255,7 +285,12 @@ class Session(QObject):
         return [name for name in OUTPUTS if self.state(name) in ("running", "up to date")]
 
     def _follow(self, names: Iterable[str]) -> None:
-        if outdated := [name for name in names if self.state(name) != "up to date"]:
+        def is_current(name: str) -> bool:
+            if name in self._running:
+                return self._running[name] == self._inputs(name)
+            return self.state(name) == "up to date"
+
+        if outdated := [name for name in names if not is_current(name)]:
             self.run(*outdated)
 
     # What happens in the viewer
@@ -264,17 +299,18 @@ class Session(QObject):
         self._after_paint.start(0)
 
     def _read_paint(self) -> dict[str, dict[int, Packed]]:
-        space = self.workspace
-        return {} if space is None else {kind: space.paint(name) for name, kind in _PAINT.items()}
+        return {} if self.workspace is None else self.workspace.given()
 
     def _take_paint(self) -> None:
         if QApplication.mouseButtons() != Qt.MouseButton.NoButton:  # The stroke goes on.
             self._after_paint.start(10)
-        elif (paint := self._read_paint()) != self._paint:
-            following = self._up_to_date()
-            self._paint = paint
-            self._follow(following)
-            self.changed.emit()
+        else:
+            self.update()
+
+    def _stepped(self) -> None:
+        if self.workspace is not None and self._shown != (shown := self.workspace.shown):
+            self._shown = shown
+            self.stepped.emit()
 
     def _stand_in_edited(self, event: Any) -> None:
         key = str(event.source.unique_id)
@@ -294,8 +330,8 @@ class Session(QObject):
     def _removed(self, event: Any) -> None:
         for workspace in self._workspaces:
             gone = workspace.forget(event.value)
-            if workspace is self.workspace and gone & self._running:
-                self._running -= gone
+            if workspace is self.workspace and gone & self._running.keys():
+                self._running = {n: state for n, state in self._running.items() if n not in gone}
                 if not self._running:
                     self.cancel()
         if self.workspace is not None and self.workspace.source is event.value:

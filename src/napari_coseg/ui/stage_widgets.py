@@ -63,7 +63,7 @@ class StageWidget(Panel):
 
     def __init__(self, viewer: napari.viewer.Viewer) -> None:
         super().__init__(viewer)
-        self.run_button = controls.button(
+        self.run_button = self.button(
             "Run",
             lambda: self.session.run(self.output),
             f"Make or update the {OUTPUTS[self.output].title} layer.",

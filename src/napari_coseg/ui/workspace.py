@@ -2,16 +2,27 @@
 
 import weakref
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Labels, Layer
 
-from napari_coseg.arrays import Packed
+from napari_coseg.arrays import Packed, painted_over
+from napari_coseg.io.exports import OBJECT, default_name
+from napari_coseg.learned import Learned
 from napari_coseg.ui import layers
-from napari_coseg.ui.outputs import OUTPUTS
+from napari_coseg.ui.outputs import STYLES
 from napari_coseg.ui.stacks import MapStack
+
+PAINT_KINDS = {"side": "side paint", "masks": "masks paint"}
+"""The stage layers whose paint feeds the pipeline, and as what."""
+
+
+@lru_cache(maxsize=1024)
+def _as_values(paint: Packed) -> Packed:
+    return Packed.of(painted_over(np.zeros(paint.shape, np.uint8), paint))
 
 
 class Workspace:
@@ -28,6 +39,13 @@ class Workspace:
         """The user's own layers, by the kind of map that they supply."""
         self.made_from: dict[str, object] = {}
         """For each complete layer, the state of its inputs when it was made."""
+        self.accepted: dict[int, Packed] = {}
+        """Locked masks. An empty one marks an image that does not hold the object."""
+        self.set_aside: dict[int, Packed] = {}
+        """The brush edits of images so marked, for when the mark is taken back."""
+        self.confidences: dict[int, float] = {}
+        self.class_names = {OBJECT: default_name(OBJECT)}
+        self.learned: Learned | None = None
 
     @property
     def viewer(self) -> ViewerModel:
@@ -62,12 +80,28 @@ class Workspace:
         stack = self.stack(name)
         return {} if stack is None else stack.paint()
 
+    def given(self) -> dict[str, dict[int, Packed]]:
+        """Return all that the user has painted or accepted, as the pipeline takes it."""
+        strokes = {index: _as_values(paint) for index, paint in self.paint("strokes").items()}
+        paint = {kind: self.paint(name) for name, kind in PAINT_KINDS.items()}
+        return {**paint, "strokes": strokes, "accepted": dict(self.accepted)}
+
+    def go_to(self, index: int) -> None:
+        """Bring an image on screen."""
+        if self.lead:
+            place = np.zeros(self.source.ndim)
+            place[:-2] = np.unravel_index(index, self.lead)
+            world = self.source.data_to_world(place)
+            first = self.viewer.dims.ndim - self.source.ndim
+            for axis in range(len(self.lead)):
+                self.viewer.dims.set_point(first + axis, world[axis])
+
     def layer(self, name: str) -> Layer:
         """Return an output's layer, adding an empty one if there is none."""
         if self.stack(name) is None:
-            output = OUTPUTS[name]
+            output = STYLES[name]
             stack = MapStack(self.group, self.lead, output.dtype, labels=output.kind is Labels)
-            stack.on_write = self._on_paint
+            stack.on_write, stack.names = self._on_paint, self.class_names
             plain: dict[str, Any] = (
                 {} if stack.labels else {"rgb": False, "contrast_limits": (0, 255)}
             )
@@ -77,9 +111,9 @@ class Workspace:
                 setattr(layer, attribute, value)
             layer.events.data.connect(self._on_paint)
             for other, older in self.layers.items():
-                older.visible &= not (output.covers and OUTPUTS[other].covers)
+                older.visible &= not (output.covers and STYLES[other].covers)
             self.layers[name], self._stacks[name] = layer, stack
-            self.viewer.add_layer(layer)
+            self._add_below_strokes(layer)
         return self.layers[name]
 
     def show(self, name: str, index: int, result: Packed) -> None:
@@ -99,6 +133,17 @@ class Workspace:
             del self.layers[name]
         self.stand_ins = {kind: own for kind, own in self.stand_ins.items() if own is not layer}
         return names
+
+    def _add_below_strokes(self, layer: Layer) -> None:
+        """Add a layer without taking the brush out of the user's hand."""
+        everything, strokes = self.viewer.layers, self.layers.get("strokes")
+        active = everything.selection.active
+        if strokes is None or strokes is layer:
+            everything.append(layer)
+        else:
+            everything.insert(everything.index(strokes), layer)
+            if active is strokes:
+                everything.selection.active = strokes
 
     def _shows_one_image(self) -> bool:
         dims = self.viewer.dims

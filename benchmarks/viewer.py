@@ -1,0 +1,123 @@
+"""How quickly a real napari window answers: sliders, strokes, and stepping through large photos.
+
+Usage: python benchmarks/viewer.py FOLDER [--large N]
+
+With --large, FOLDER's photos are enlarged into N files of 24 megapixels first. Needs a display.
+"""
+
+import argparse
+import os
+import resource
+import tempfile
+import time
+from pathlib import Path
+
+import napari
+import numpy as np
+from common import print_table, wait_for
+from PIL import Image
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
+
+from napari_coseg.io.readers import image_files
+from napari_coseg.ui import review
+from napari_coseg.ui.session import session_of
+
+
+def enlarge(folder, count, scratch):
+    photos, rng = image_files(folder), np.random.default_rng(0)
+    grain = rng.integers(0, 7, (4000, 6000, 3), np.uint8)
+    for index in range(count):
+        with Image.open(photos[index % len(photos)]) as photo:
+            box = (index // len(photos), 0, *photo.size)  # No two are the same.
+            large = np.asarray(photo.convert("RGB").resize((6000, 4000), Image.BILINEAR, box))
+        Image.fromarray(np.minimum(large, 249) + grain).save(scratch / f"{index}.jpg", quality=90)
+    return scratch
+
+
+def response(session, output, action, whole=True):
+    """Return the seconds until the image on screen has its new result, and until all have."""
+    workspace, drawn = session.workspace, []
+    show = workspace.show
+
+    def watched(name, index, result):
+        show(name, index, result)
+        if (name, index) == (output, workspace.shown):
+            drawn.append(time.perf_counter())
+
+    workspace.show, start = watched, time.perf_counter()
+    action()
+    wait_for(lambda: drawn and not (whole and session.runner.busy))
+    del workspace.show
+    return drawn[0] - start, time.perf_counter() - start
+
+
+def strokes(session, whole):
+    review.take_brush(session.workspace, 1)
+    layer, times = session.workspace.layers["strokes"], []
+    for index in range(5):
+        session.workspace.go_to(index)
+        QApplication.processEvents()
+        height, width = session.workspace.group[index].shape
+
+        def draw(index=index, height=height, width=width):
+            with layer.block_history():
+                for x in np.linspace(0.45, 0.55, 10):
+                    layer.paint((index, height // 2, x * width), 1 + index % 2)
+
+        times.append(response(session, "refine", draw, whole))
+    return np.median(times, axis=0)
+
+
+def steps(session):
+    times = []
+    for index in range(10, min(30, len(session.workspace.group))):
+        start = time.perf_counter()
+        session.workspace.go_to(index)
+        times.append(time.perf_counter() - start)
+        QApplication.processEvents()
+        times[-1] = times[-1], time.perf_counter() - start
+        QTest.qWait(500)  # The user looks at the image.
+    return np.median(times, axis=0)
+
+
+def measure(folder, large):
+    viewer = napari.Viewer()
+    viewer.open(str(folder), plugin="napari-coseg")
+    viewer.window.add_plugin_dock_widget("napari-coseg", "Correct")
+    session = session_of(viewer)
+    rows = {"Run": response(session, "refine", lambda: session.run("refine"))}
+    rows["Step (second column: with drawing)"] = steps(session)
+    rows["Stroke"] = strokes(session, whole=not large)
+    session.cancel()
+    if not large:
+        for name in ("refine", "strokes"):
+            viewer.layers.remove(session.workspace.layers[name])
+        session.change({"masks.method": "mvsgc"})
+        response(session, "masks", lambda: session.run("masks", "side"))
+        sweeps = {
+            "side.foreground": (0.5, 0.8, 0.9),
+            "mvsgc.lam": (0, 20, 300),
+            "mvsgc.gamma": (2, 9, 50),
+        }
+        for key, values in sweeps.items():
+            changes = (
+                lambda key=key, value=value: session.change({key: value}) for value in values
+            )
+            rows[f"{key}, slowest"] = np.max(
+                [response(session, "masks", c) for c in changes], axis=0
+            )
+    columns = "This image (s)", "All images (s)"
+    print_table({name: {row: t[i] for row, t in rows.items()} for i, name in enumerate(columns)}, 3)
+    print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--large", type=int, metavar="N")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["COSEG_CACHE"] = os.environ["COSEG_RECOVERY"] = f"{scratch}/state"
+        count, folder = arguments.large, arguments.folder
+        measure(enlarge(folder, count, Path(scratch)) if count else folder, bool(count))

@@ -1,0 +1,34 @@
+"""A simulated user, who strokes along the middle of a mask's largest mistake."""
+
+import cv2
+import numpy as np
+from skimage.morphology import skeletonize
+
+from napari_coseg.arrays import Bools, Bytes
+from napari_coseg.stages.side_information import BACKGROUND, FOREGROUND
+
+_BRUSH = np.ones((3, 3), np.uint8)
+
+
+def largest_error(mask: Bools, truth: Bools) -> Bools:
+    """Return the largest connected region that is wrongly in, or wrongly out.
+
+    Slivers too thin for the brush do not count, nor do they join regions.
+    """
+    largest = np.zeros_like(mask)
+    for error in (mask & ~truth, truth & ~mask):
+        thick = cv2.morphologyEx(error.view(np.uint8), cv2.MORPH_OPEN, _BRUSH)
+        count, regions, stats, _ = cv2.connectedComponentsWithStats(thick, connectivity=4)
+        areas = stats[1:, cv2.CC_STAT_AREA]
+        if count > 1 and areas.max() > np.count_nonzero(largest):
+            largest = regions == 1 + areas.argmax()
+    return largest
+
+
+def stroke_for(region: Bools, truth: Bools) -> Bytes:
+    """Return strokes with one mark, three pixels wide, on the skeleton of the region's core."""
+    depth = cv2.distanceTransform(np.pad(region.view(np.uint8), 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
+    core = largest_error(depth > 0.3 * depth.max(), np.zeros_like(region))
+    middle = skeletonize(core if core.any() else region)
+    line = (cv2.dilate(middle.astype(np.uint8), _BRUSH) > 0) & region
+    return np.where(line, np.where(truth, FOREGROUND, BACKGROUND), 0).astype(np.uint8)

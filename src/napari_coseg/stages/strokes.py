@@ -1,0 +1,171 @@
+"""Correct a method's masks by strokes: 0 nothing, 1 background, 2 object, 3 and up more classes.
+
+Strokes correct and never replace. `observe` takes examples from a stroked image, `combine` joins a
+group's, and `correct` applies them to any image. After refinement, `enforce` settles whatever a
+stroke still contradicts.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_coseg.arrays import Array, Bytes, Floats, Shape, resize
+from napari_coseg.learned import Examples, Usual
+from napari_coseg.models import stroke_head
+from napari_coseg.models.loading import as_map, device, shipped
+from napari_coseg.models.saliency_head import DETAIL
+from napari_coseg.models.stroke_head import Spread, StrokeHead
+from napari_coseg.stages.saliency import Look
+from napari_coseg.stages.side_information import BACKGROUND, FOREGROUND
+
+MOST_EXAMPLES = 384
+"""For each class, of each kind of patch: stroked or grown, wrong or right."""
+_REPAIR = 10
+"""How many pixels around a stroke `enforce` may change."""
+
+
+class Seen(NamedTuple):
+    """One image: its `saliency.look`, a method's (Y, X) probability, and its strokes if any."""
+
+    look: Look
+    prior: Floats
+    strokes: Bytes | None = None
+
+
+def shrink(values: Bytes, shape: Shape, *, finished: bool = False) -> Bytes:
+    """Shrink strokes so that even the thinnest survive, or a `finished` mask into strokes."""
+    if finished:
+        labels = resize(values, shape, labels=True)
+        return np.where(labels > FOREGROUND, labels, BACKGROUND + (labels > 0)).astype(np.uint8)
+    rows, columns = np.divmod(np.flatnonzero(values), values.shape[1])
+    small = np.zeros(shape, np.uint8)
+    at = rows * shape[0] // values.shape[0], columns * shape[1] // values.shape[1]
+    small[at] = values[rows, columns]
+    return small
+
+
+@torch.inference_mode()
+def spread(images: Sequence[Seen]) -> Usual:
+    """Measure what is usual in a group, inside its masks and outside them."""
+    descriptors = torch.cat([image.look.descriptors for image in images], 1)
+    priors = [F.avg_pool2d(_at_detail(image.prior, image), DETAIL).flatten(1) for image in images]
+    means, precisions = stroke_head.spread(descriptors.cpu(), torch.cat(priors, 1).cpu())
+    return means.numpy(), precisions.contiguous().numpy()
+
+
+@torch.inference_mode()
+def observe(image: Seen, usual: Usual, number: int = FOREGROUND) -> Examples:
+    """Return what one image's strokes show of a class."""
+    prior, cells = _at_detail(_prior(image, number), image), _cells(image, number)
+    alone = stroke_head.correct(prior, _gates(image, prior, cells, usual, None))
+    both = cells, stroke_head.grow(cells, alone)
+    roles = torch.cat([stroke_head.roles(marks, prior) for marks in both], 2)
+    return Examples(image.look.descriptors[0].cpu().numpy(), roles[0].cpu().numpy())
+
+
+def combine(parts: Sequence[Examples]) -> Examples:
+    """Join several images' examples of a class, keeping a bounded number."""
+    descriptors, roles = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    wrong, stroked = roles[:, [0, 1, 4, 5]].max(1) > 0.1, roles[:, :4].max(1) > 0.1
+    kept = [np.zeros(1, int)]
+    for kind in (stroked & wrong, stroked & ~wrong, ~stroked & wrong, ~stroked & ~wrong):
+        patches = np.flatnonzero(kind & (roles.max(1) > 0.1))
+        kept.append(np.random.default_rng(0).permutation(patches)[:MOST_EXAMPLES])
+    return Examples(*(array[np.unique(np.concatenate(kept))] for array in (descriptors, roles)))
+
+
+@torch.inference_mode()
+def correct(
+    image: Seen, examples: Mapping[int, Examples], usual: Usual, *, by_group: bool = True
+) -> tuple[Floats, Bytes | None]:
+    """Return an image's corrected probability and, given several classes, each pixel's class.
+
+    Without `by_group`, the examples only name the classes, and the image's own strokes count alone.
+    """
+    probabilities = []
+    for number, (descriptors, roles) in examples.items():
+        prior, taught = _prior(image, number), None
+        if by_group:
+            marks = _tensor(roles)[None].chunk(2, 2)
+            taught = torch.cat(
+                [_cues(image, _tensor(descriptors)[None], m, usual) for m in marks], 1
+            )
+        gates = _gates(image, _at_detail(prior, image), _cells(image, number), usual, taught)
+        probabilities.append(as_map(stroke_head.correct(_tensor(prior)[None, None], gates)))
+    if len(probabilities) <= 1:
+        return next(iter(probabilities), image.prior), None
+    # Blurred, so that a pixel which refinement adds takes the class of its neighbours.
+    votes = np.argmax([cv2.blur(probability, (9, 9)) for probability in probabilities], axis=0)
+    return np.sum(probabilities, axis=0).clip(0, 1), np.array(list(examples), np.uint8)[votes]
+
+
+def enforce(image: Bytes, probability: Floats, strokes: Bytes) -> Floats:
+    """Make a probability obey strokes, flooding from those it contradicts to the nearest edges."""
+    inside, wanted = probability >= 0.5, strokes >= FOREGROUND
+    wrong = (strokes > 0) & (inside != wanted)
+    if not wrong.any():
+        return probability
+    markers = inside.astype(np.int32) + BACKGROUND
+    for side in (False, True):
+        away = cv2.distanceTransform((~(wrong & (wanted == side))).view(np.uint8), cv2.DIST_L2, 3)
+        markers[(away < _REPAIR) & (inside != side)] = 0
+    markers = np.where(strokes > 0, wanted + BACKGROUND, markers).astype(np.int32)
+    # The watershed marks its lines, and the border of what it is given, with -1.
+    padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), "edge")
+    flooded = cv2.watershed(padded, np.pad(markers, 1))[1:-1, 1:-1]
+    lines = cv2.medianBlur((flooded == FOREGROUND).view(np.uint8), 3) > 0
+    settled = np.where(strokes > 0, wanted, np.where(flooded < 0, lines, flooded == FOREGROUND))
+    return np.where(settled != inside, settled, probability).astype(np.float32)
+
+
+def doubt(probability: Floats) -> Floats:
+    """Return how unsure each pixel is, in 0..1, without the thin doubt along every outline."""
+    unsure = 4 * probability * (1 - probability)
+    wide = cv2.morphologyEx(
+        unsure, cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
+    )
+    return np.asarray(cv2.blur(wide, (5, 5)), np.float32).clip(0, 1)
+
+
+def _gates(
+    image: Seen, prior: Tensor, cells: Tensor, usual: Usual, taught: Tensor | None
+) -> Tensor:
+    own = _cues(image, image.look.descriptors, stroke_head.roles(cells, prior), usual)
+    return shipped(StrokeHead, "stroke-head")(image.look.hidden, prior, cells, own, taught)
+
+
+def _cues(image: Seen, descriptors: Tensor, roles: Tensor, usual: Usual) -> Tensor:
+    marked = roles[0].any(1)
+    if not marked.any():
+        return roles.new_zeros(1, stroke_head.CUES, image.look.descriptors.shape[1])
+    lesson = stroke_head.learn(
+        descriptors[:, marked], roles[:, marked], Spread(*map(_tensor, usual))
+    )
+    return stroke_head.cues(image.look.descriptors, lesson)
+
+
+def _prior(image: Seen, number: int) -> Floats:
+    """The methods know only the object; a further class starts from nothing."""
+    return image.prior if number == FOREGROUND else np.full_like(image.prior, 0.005)
+
+
+def _tensor(array: Array) -> Tensor:
+    return torch.from_numpy(array).to(device())
+
+
+def _at_detail(values: Floats, image: Seen) -> Tensor:
+    rows, columns = image.look.hidden.shape[2:]
+    return _tensor(resize(values, (rows * DETAIL, columns * DETAIL)))[None, None]
+
+
+def _cells(image: Seen, number: int) -> Tensor:
+    """Return (1, 2, y, x): the cells marked as anything else, and as this class."""
+    strokes = np.zeros((1, 1), np.uint8) if image.strokes is None else image.strokes
+    sides = (strokes > 0) & (strokes != number), strokes == number
+    cover = torch.cat([_at_detail(side.astype(np.float32), image) for side in sides], 1)
+    return (cover > 10 * cover.flip(1)).float()
