@@ -87,7 +87,7 @@ def test_classical_saliency_finds_a_contrasting_object(discs):
     assert iou(stages.classical_saliency.detect(image) > 0.5, truth) > 90
 
 
-@pytest.mark.parametrize("method", ["edges", "crf"])
+@pytest.mark.parametrize("method", ["edges", "crf", "grabcut"])
 def test_refiners_move_a_mask_onto_the_edge(discs, method):
     (image, *_), (truth, *_) = discs
     blurry = resize(resize(np.roll(truth, 4, 1).astype(np.float32), (12, 16)), (120, 160))

@@ -36,7 +36,7 @@ def stroke(number, rows, columns, shape=(180, 240)):
 ON_WHITE = {"rows": (78, 82), "columns": (150, 190)}
 
 
-@pytest.mark.parametrize("method", ["auto", "mvsgc"])
+@pytest.mark.parametrize("method", ["auto", "mvsgc", "network"])
 def test_one_background_stroke_removes_the_look_alike_everywhere(pairs, method):
     images, reds, whites = pairs
     before = cosegment(images, method=method).masks

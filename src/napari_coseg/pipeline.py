@@ -38,6 +38,23 @@ class Pipeline(Steps):
         looks = [self._look(index, patches) for index in self._each("Comparing images", chosen)]
         return [self.survey()[0][index] for index in chosen], stages.saliency.summarise(looks)
 
+    @step(None)
+    def _encoding(self, index: int) -> Floats:
+        return stages.network.encode(self.image(index))
+
+    @step(None, of_group=True)
+    def _mean_encoding(self) -> Floats:
+        chosen = self._each("Comparing images", self.sample(stages.network.REFERENCES))
+        return stages.network.summarise(map(self._encoding, chosen))
+
+    @step(None)
+    def network(self, index: int) -> Floats:
+        """Return the fusion network's probability of the object, at working size."""
+        shape = shape_of(self.image(index))
+        if stages.classical_saliency.is_flat(self.image(index)):
+            return np.zeros(shape, np.float32)
+        return stages.network.predict(self._encoding(index), self._mean_encoding(), shape)
+
     @step("saliency")
     def _prior(self, index: int) -> Floats:
         settings, image = self.settings.saliency, self.image(index)
@@ -47,6 +64,8 @@ class Pipeline(Steps):
             return np.zeros(shape_of(image), np.float32)
         if settings.prior == "classical":
             return stages.classical_saliency.detect(image)
+        if settings.prior == "network":
+            return self.network(index)
         summary, own = None, None
         if settings.use_group:
             digests, summary = self._references(settings.patches)
@@ -168,14 +187,15 @@ class Pipeline(Steps):
     def clusters(self) -> bool:
         """Whether the masks come from a method that uses the clustering."""
         settings = self.settings.masks
-        return not self.given.get("masks") and (settings.method == "mvsgc" or settings.share > 0)
+        shares = {"auto": settings.share, "mvsgc": 1}
+        return not self.given.get("masks") and shares.get(settings.method, 0) > 0
 
     def _by_method(self, index: int) -> Floats:
         settings, shape = self.settings.masks, shape_of(self.image(index))
         if (given := self._given("masks", index)) is not None:
             return resize((given > 0).astype(np.float32), shape)
         if not self.clusters:
-            return self.saliency(index)
+            return self.network(index) if settings.method == "network" else self.saliency(index)
         labels = self.clustering().predict(self.views(index), self.side(index))
         clustered = resize(
             (labels == FOREGROUND).astype(np.float32)[self.superpixels(index)], shape
@@ -258,12 +278,22 @@ class Pipeline(Steps):
 
     # Refinement
 
+    @step("strokes")
+    def _palette(self, index: int) -> Bytes:
+        return stages.grabcut.palette(self.image(index), self.corrected(index)[0])
+
+    def _partners(self, index: int) -> list[Bytes]:
+        digests = self.survey()[0]
+        others = [self._palette(i) for i in self.sample(16) if digests[i] != digests[index]]
+        return stages.grabcut.choose_partners(self._palette(index), others)
+
     def refined(self, index: int) -> Bytes:
         """Return the final probability as 0..255, at the image's own size."""
         if (accepted := self._given("accepted", index)) is not None:
             return (accepted > 0).view(np.uint8) * np.uint8(255)
         member, image, settings = self.group[index], self.image(index), self.settings.refine
-        probability = stages.refinement.refine(image, self.corrected(index)[0], settings)
+        partners = self._partners(index) if settings.method == "grabcut" else []
+        probability = stages.refinement.refine(image, self.corrected(index)[0], settings, partners)
         if (marks := self.marks(index)) is not None:
             probability = stages.strokes.enforce(image, probability, marks)
         if member.shape[0] < 1.2 * image.shape[0] or settings.method == "none":

@@ -14,9 +14,9 @@ class Saliency(Section):
     prior: str = option(
         "learned",
         "Prior",
-        "What makes the first guess: the trained model, or classical detectors of contrast, "
-        "which need no download.",
-        choices=("learned", "classical"),
+        "What makes the first guess: the trained model, classical detectors of contrast, or the "
+        "fusion network. The last two need no download.",
+        choices=("learned", "classical", "network"),
     )
     use_group: bool = option(
         True,
@@ -137,8 +137,8 @@ class Masks(Section):
         "auto",
         "Method",
         "Auto lets the clustering nudge the saliency and keeps its detail. MvSGC is the "
-        "clustering itself.",
-        choices=("auto", "mvsgc"),
+        "clustering itself. Network is the multi-scale fusion network, fusion-vgg.",
+        choices=("auto", "mvsgc", "network"),
     )
     share: float = option(
         0.1, "Clustering share", "How much of the auto method's answer comes from the clustering."
@@ -160,8 +160,9 @@ class Refine(Section):
         "edges",
         "Refiner",
         "What moves the outline onto the image's edges: a small trained network (edges), a "
-        "dense conditional random field (crf), or nothing.",
-        choices=("edges", "crf", "none"),
+        "dense conditional random field (crf), GrabCut with the colours of three like images, or "
+        "nothing.",
+        choices=("edges", "crf", "grabcut", "none"),
     )
     passes: int = option(
         1, "Edge passes", "How often the edge network runs on its own result.", limits=(1, 4)
@@ -227,4 +228,5 @@ PRESETS: dict[str, Settings] = {
             "refine.method": "crf",
         }
     ),
+    "li2019": Settings().changed({"masks.method": "network", "refine.method": "grabcut"}),
 }

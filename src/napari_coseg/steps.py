@@ -7,6 +7,7 @@ linear, memory is flat, and the order of the images does not matter.
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, wraps
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 from threadpoolctl import ThreadpoolController
@@ -131,9 +132,11 @@ class Steps:
         """Return up to `size` different images, chosen by content, starting with `first`."""
         digests, _ = self.survey()
         chosen: dict[str, int] = {}
-        for index in sorted(digests, key=lambda index: index not in first):
+        for index in chain(sorted(digests.keys() & first, key=digests.__getitem__), digests):
+            if len(chosen) == size:
+                break
             chosen.setdefault(digests[index], index)
-        return list(chosen.values())[:size]
+        return list(chosen.values())
 
     @step(None)
     def features(self, index: int, backbone: str, patches: int) -> Floats:

@@ -147,6 +147,7 @@ def test_the_uncertainty_layer_leaves_the_brush_in_hand(user, widget):
     user.click(widget.buttons["Object"])
     user.click(widget.buttons["Uncertainty"])
     assert user.viewer.layers.selection.active is user.layer("strokes")
+    assert user.layer("strokes").mode == "paint"
     assert 0 < shown(user, "uncertainty").mean() < 60
 
 

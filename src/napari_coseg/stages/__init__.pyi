@@ -1,7 +1,9 @@
 from . import classical_saliency as classical_saliency
 from . import depth as depth
 from . import features as features
+from . import grabcut as grabcut
 from . import mvsgc as mvsgc
+from . import network as network
 from . import refinement as refinement
 from . import saliency as saliency
 from . import side_information as side_information

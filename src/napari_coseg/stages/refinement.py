@@ -1,6 +1,6 @@
 """Move a coarse mask onto the edges of the image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ from napari_coseg.errors import CosegError
 from napari_coseg.models.edge_net import EdgeNet
 from napari_coseg.models.loading import as_batch, as_map, device, shipped
 from napari_coseg.settings import Refine
+from napari_coseg.stages import grabcut
 
 _DEFAULTS = Refine()
 _TILE = 256
@@ -69,11 +70,18 @@ def require(method: str) -> None:
             ) from None
 
 
-def refine(image: Bytes, probability: Floats, settings: Refine = _DEFAULTS) -> Floats:
-    """Return a (Y, X) probability that follows the edges of a (Y, X, 3) uint8 image."""
+def refine(
+    image: Bytes, probability: Floats, settings: Refine = _DEFAULTS, partners: Sequence[Bytes] = ()
+) -> Floats:
+    """Return a (Y, X) probability that follows the edges of a (Y, X, 3) uint8 image.
+
+    `partners` are the `grabcut.palette` of other images, for GrabCut to share colour models with.
+    """
     probability = resize(probability.astype(np.float32), shape_of(image))
     if (probability < 0.5).all() or (probability >= 0.5).all():
         return probability  # There is no outline to move.
+    if settings.method == "grabcut":
+        return grabcut.cut(image, probability, partners)
     return REFINERS[settings.method](image, probability, settings)
 
 

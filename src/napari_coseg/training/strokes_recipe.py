@@ -33,7 +33,7 @@ class _Example(NamedTuple):
 
 def train(scenes: Scenes, steps: int, images: int, out: Path) -> None:
     """Write stroke-head.safetensors to `out`."""
-    torch.set_float32_matmul_precision("high")
+    torch.backends.cuda.matmul.allow_tf32 = True
     network = stroke_head.StrokeHead().to(device())
     examples = _examples(scenes, max(1, images // _GROUP))
 

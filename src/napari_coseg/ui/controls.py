@@ -126,7 +126,7 @@ class PresetControl(widgets.ComboBox):
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        help = "A whole set of settings. tao2019 is the method as its authors published it."
+        help = "A whole set of settings. tao2019 and li2019 are the two published methods."
         super().__init__(choices=[*PRESETS, "custom"], label="Preset", tooltip=tooltip(help))
         self.changed.connect(self._chosen)
 

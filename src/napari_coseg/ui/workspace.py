@@ -141,9 +141,10 @@ class Workspace:
         if strokes is None or strokes is layer:
             everything.append(layer)
         else:
+            mode = strokes.mode
             everything.insert(everything.index(strokes), layer)
             if active is strokes:
-                everything.selection.active = strokes
+                everything.selection.active, strokes.mode = strokes, mode
 
     def _shows_one_image(self) -> bool:
         dims = self.viewer.dims
