@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from PIL import Image
+from skimage.filters import gaussian
 
 from napari_coseg.cli import main
 from napari_coseg.samples import motorcycle
@@ -60,6 +61,30 @@ def discs():
         for truth in truths
     ]
     return [image.astype(np.uint8) for image in images], truths
+
+
+def nuclei_field(seed, shape=(160, 200), count=14, radius=8, shift=0.0):
+    """Bright ellipses that do not touch, as floats in 0..1, and their labels."""
+    rng, (y, x) = np.random.default_rng(seed), np.indices(shape)
+    cells = np.argwhere(np.ones((shape[0] // (4 * radius), shape[1] // (4 * radius) - 1)))
+    image, labels = np.zeros(shape), np.zeros(shape, int)
+    for number, cell in enumerate(rng.permutation(cells)[:count], 1):
+        row, column = (cell + 0.5 + rng.uniform(-0.1, 0.1, 2)) * 4 * radius
+        inside = np.hypot((y - row) * rng.uniform(0.9, 1.3), x - column - shift) < radius
+        image[inside], labels[inside] = rng.uniform(0.6, 1), number
+    return gaussian(image, 0.8), labels
+
+
+@pytest.fixture(scope="session")
+def nuclei():
+    """Make a 16-bit camera's image of a `nuclei_field`, and its labels."""
+
+    def make(seed, gain=1.0, **details):
+        image, labels = nuclei_field(seed, **details)
+        rng = np.random.default_rng([seed, int(1000 * gain)])
+        return (400 + rng.poisson(40 + 900 * gain * image)).astype(np.uint16), labels
+
+    return make
 
 
 @pytest.fixture

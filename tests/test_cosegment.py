@@ -53,8 +53,9 @@ def test_a_large_image_gets_a_mask_of_its_own_size(discs):
 
 @pytest.mark.parametrize("prior", ["learned", "classical"])
 @pytest.mark.parametrize("thresholds", ["fixed", "adaptive"])
-def test_flat_images_give_empty_masks(prior, thresholds):
+def test_flat_or_merely_noisy_images_give_empty_masks(prior, thresholds):
     stack = np.stack([np.full((50, 70), level, np.uint8) for level in (0, 128, 255)])
+    stack[1] += np.random.default_rng(0).integers(0, 60, (50, 70), np.uint8)
     values = {"saliency.prior": prior, "side.thresholds": thresholds, "masks.method": "mvsgc"}
     result = cosegment(stack, set=values)
     assert not np.any(list(result.masks))
@@ -82,7 +83,7 @@ def test_a_broken_file_costs_no_other_mask(folder):
     ("images", "message"),
     [
         ([], "no images"),
-        (np.zeros((40, 50, 3)), "looks like one image"),
+        (np.zeros((40, 50, 3)), "Put a single image in a list"),
         ([np.zeros((3, 40, 50))], "Image 0 has shape"),
         ("no/such/file.jpg", "No such file"),
     ],

@@ -13,7 +13,8 @@ from napari_coseg import CosegError, Settings
 from napari_coseg.arrays import Packed
 from napari_coseg.cache import FeatureCache
 from napari_coseg.files import write_atomically
-from napari_coseg.group import Member, as_rgb, stems
+from napari_coseg.group import Member, stems
+from napari_coseg.intensity import as_rgb
 from napari_coseg.io.decoding import read_image, read_shape
 from napari_coseg.io.readers import open_group
 from napari_coseg.io.settings_file import encode_settings, read_settings
@@ -35,13 +36,6 @@ def test_images_are_read_upright(tmp_path, photos, orientation, suffix):
 def test_sixteen_bits_are_stretched_not_clipped(tmp_path):
     Image.fromarray(np.array([[1000, 2000, 3000]], np.uint16)).save(tmp_path / "a.png")
     assert read_image(tmp_path / "a.png")[0, :, 0].tolist() == [0, 128, 255]
-
-
-def test_a_stack_file_is_not_taken_for_its_first_page(tmp_path):
-    pages = [Image.new("L", (8, 8), level) for level in (0, 99)]
-    pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:])
-    with pytest.raises(CosegError, match="2 frames"):
-        read_image(tmp_path / "a.tif")
 
 
 def test_folders_are_read_in_natural_order_without_litter(folder):
@@ -67,7 +61,7 @@ def test_a_photo_as_floats_is_the_same_photo(photos):
 
 @given(st.lists(st.sampled_from(["x/a.png", "x/A.jpg", "y/a.png", "x/a.png.jpg", "x/b.png"])))
 def test_no_two_images_share_a_result(names):
-    group = [Member(Path(name).name, (1, 1), None, Path(name)) for name in names]
+    group = [Member(Path(name).name, (1, 1), None, None, Path(name)) for name in names]
     assert len({stem.casefold() for stem in stems(group)}) == len(group)
 
 

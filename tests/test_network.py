@@ -42,7 +42,7 @@ def test_the_published_preset_needs_no_download_and_no_order(discs, no_models, c
 def test_the_network_can_be_the_prior_of_mvsgc(photos, no_models):
     values = {"saliency.prior": "network", "views.use": "lab"}
     clustered = cosegment(photos, method="mvsgc", set=values).masks[0]
-    assert 70 < iou(clustered, cosegment(photos, method="network").masks[0]) < 100
+    assert 70 < iou(clustered, cosegment(photos, method="network", set=values).masks[0]) < 100
 
 
 @given(st.integers(1, 40), st.integers(2, 40), st.integers(0, 99))

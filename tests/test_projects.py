@@ -19,7 +19,7 @@ from napari_coseg.group import from_arrays
 from napari_coseg.io.exports import Labelled, export
 from napari_coseg.io.projects import Project, open_project, save_project
 from napari_coseg.io.readers import open_group
-from napari_coseg.io.run_folder import open_results
+from napari_coseg.io.results import open_results
 from napari_coseg.io.settings_file import read_settings
 
 EXAMPLES = Path(__file__).parent / "examples"
@@ -147,7 +147,7 @@ def test_export_writes_every_format(coseg, folder, photos, tmp_path):
 def test_export_never_replaces_the_photos(coseg, folder, tmp_path):
     before = (folder / "a1.png").read_bytes()
     coseg("run", folder, "-o", tmp_path)
-    assert coseg("export", tmp_path, "--format", "cutouts", "--to", folder)[0] == 1
+    assert coseg("export", tmp_path, "--format", "cutouts", "--to", folder)[0] == 2
     for form in ("tiff", "learned"):
         assert coseg("export", tmp_path, "--format", form, "--to", folder / "a1.png")[0] == 2
     assert (folder / "a1.png").read_bytes() == before
@@ -161,3 +161,14 @@ def test_pycocotools_reads_back_the_same_pixels(tmp_path, labels):
         name = coco.cats[annotation["category_id"]]["name"]
         read[coco.annToMask(annotation) > 0] = {"object": 1, "b": 3}[name]
     np.testing.assert_array_equal(read, labels)
+
+
+def test_an_export_replaces_only_an_earlier_export_of_the_same_image(photos, tmp_path):
+    cosegment(photos[:1]).export(tmp_path)
+    first = (tmp_path / "0.png").read_bytes()
+    for images, form in [(photos[1:2], "png"), (photos[:1], "cutouts")]:
+        with pytest.warns(UserWarning, match="Did not replace"):
+            cosegment(images).export(tmp_path, form)
+    assert (tmp_path / "0.png").read_bytes() == first
+    cosegment(photos[:1], refine="none").export(tmp_path)
+    assert (tmp_path / "0.png").read_bytes() != first

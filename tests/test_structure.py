@@ -9,11 +9,11 @@ import napari_coseg
 
 PACKAGE = Path(napari_coseg.__file__).parent
 TIERS = [
-    {"errors", "progress", "arrays", "files", "options", "memo"},
-    {"models", "group", "cache"},
+    {"errors", "progress", "arrays", "files", "options", "memo", "units"},
+    {"models", "intensity", "volume", "group", "cache"},
     {"settings", "learned"},
     {"stages"},
-    {"steps", "pipeline", "samples"},
+    {"steps", "priors", "teaching", "pipeline", "objects", "samples"},
     {"io"},
     {"api", "result", "evaluation"},
     {"training"},

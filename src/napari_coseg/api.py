@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_coseg.cache import FeatureCache
-from napari_coseg.errors import CosegError
+from napari_coseg.errors import CosegError, CosegWarning
 from napari_coseg.io.learned_file import read_learned
 from napari_coseg.io.maps import at_working_size, read_maps, read_masks, read_strokes
 from napari_coseg.io.readers import open_group
@@ -33,7 +33,10 @@ def cosegment(
     set: Mapping[str, object] | None = None,
     masks: Any = None,
     depth: Any = None,
+    axes: str | None = None,
+    channels: Any = None,
     learned: Learned | PathLike | None = None,
+    instances: bool = False,
     no_cache: bool = False,
     progress: Progress = silent,
 ) -> Result:
@@ -50,6 +53,9 @@ def cosegment(
     set : any settings, as {"stage.field": value}
     masks : finished masks, given as strokes are; they are kept, and teach the group
     depth : depth maps, given likewise
+    axes : a letter for each axis of a stack, such as "TCYX"; by default those that its file names
+    channels : which to use, counted from 0; by default all
+    instances : also split the masks into objects, and measure them
     learned : what another group taught: its `Result.learned`, or a file of that
     no_cache : neither read nor write stored features
     progress : called with (task, done, total)
@@ -63,13 +69,13 @@ def cosegment(
     CosegError : if nothing could be done; its message names the cause.
     """
     chosen = choose_settings(preset, settings, method, backbone, refine, set or {})
-    maps = {"strokes": strokes, "masks": masks, "depth": depth}
+    maps = {"strokes": strokes, "masks": masks, "depth": depth, "axes": axes, "channels": channels}
     pipeline = prepare(
         images, chosen, **maps, learned=learned, no_cache=no_cache, progress=progress
     )
-    result = Result(pipeline)
+    result = Result(pipeline, instances=instances)
     for message in result.failures.values():
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, CosegWarning, stacklevel=2)
     return result
 
 
@@ -98,12 +104,14 @@ def prepare(
     strokes: Any = None,
     masks: Any = None,
     depth: Any = None,
+    axes: str | None = None,
+    channels: Any = None,
     learned: Learned | PathLike | None = None,
     no_cache: bool = False,
     progress: Progress = silent,
 ) -> Pipeline:
     """Return a pipeline whose stages can be asked for one by one. Arguments as in `cosegment`."""
-    group, given = open_group(images), {}
+    group, given = open_group(images, axes, channels), {}
     if strokes is not None:
         given["strokes"] = read_strokes(strokes, group)
     if masks is not None:

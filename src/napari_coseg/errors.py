@@ -9,6 +9,10 @@ class UnreadableImageError(CosegError):
     """One image cannot be used. The rest of its group is not affected."""
 
 
+class CosegWarning(UserWarning):
+    """Something that the user should know, though the work goes on."""
+
+
 def cause(error: BaseException) -> str:
     """Return the gist of another library's exception, as one line."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__

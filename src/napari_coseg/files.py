@@ -14,7 +14,7 @@ from napari_coseg.errors import CosegError, cause
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> None:
     """Write to a hidden neighbour, then move it into place. `durable` outlasts a power cut too."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

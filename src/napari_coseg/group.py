@@ -1,16 +1,20 @@
 """A group of images, read one at a time."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_coseg.arrays import Array, Bytes, Shape, resize, shape_of
-from napari_coseg.errors import CosegError, UnreadableImageError
+from napari_coseg.arrays import Array, Bytes, Floats, Shape, digest, resize
+from napari_coseg.errors import CosegError
+from napari_coseg.files import file_digest
+from napari_coseg.intensity import as_floats, as_rgb, compose
+from napari_coseg.volume import Volume, parse_axes
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,30 @@ class Member:
     """Upright height and width; (0, 0) for a file that cannot be opened."""
     read: Callable[[Shape], Bytes]
     """Returns the image as 8-bit RGB of the given shape, or raises UnreadableImageError."""
+    raw: Callable[[], Array]
+    """Returns its (Y, X, C) values as they are stored."""
     path: Path | None = None
+    volume: Volume | None = None
+    place: tuple[int, ...] = ()
+    """Where it lies along its volume's leading axes."""
+
+    def identity(self) -> str:
+        """Return a short name for its content: its file's or, without one, its values'."""
+        if self.path is None or self.path.is_dir():
+            return digest(self.raw())
+        with contextlib.suppress(OSError):
+            return file_digest(self.path)
+        return ""
+
+    def floats(self, shape: Shape) -> tuple[Floats, str]:
+        """Return the image as (Y, X, 3) floats with all its depth, and the kind of its values."""
+        raw = self.raw()
+        kind = f"{raw.shape[2]} x {raw.dtype}"
+        if self.volume is None or self.volume.is_colour:
+            raw = as_rgb(raw) if raw.dtype == np.uint8 else raw[..., :3]
+            if raw.shape[2] == 3:
+                return resize(as_floats(raw), shape), kind
+        return resize(compose(raw), shape), kind
 
 
 ImageGroup = Sequence[Member]
@@ -30,67 +57,90 @@ ImageGroup = Sequence[Member]
 
 def stems(group: ImageGroup) -> list[str]:
     """Return the name of each image's results: its stem, or more where stems would collide."""
-    chosen = [member.path.stem if member.path else member.name for member in group]
-    longer: list[Callable[[int, Member], str]] = [
-        lambda _, member: member.name,
-        lambda _, member: f"{member.path.parent.name if member.path else ''}-{member.name}",
-        lambda index, member: f"{index}-{member.name}",
-    ]
-    for lengthen in longer:
+    return distinct([(_stem(member), member.name, member.path) for member in group])
+
+
+def distinct(named: Sequence[tuple[str, str, Path | None]]) -> list[str]:
+    """Return for each (stem, name, path) the shortest name that no other has."""
+    chosen = [stem for stem, _, _ in named]
+    for attempt in range(3):
         counts = Counter(stem.casefold() for stem in chosen)
-        for index, member in enumerate(group):
+        for index, (_, name, path) in enumerate(named):
             if counts[chosen[index].casefold()] > 1:
-                chosen[index] = lengthen(index, member)
+                prefix = ["", f"{path.parent.name if path else ''}-", f"{index}-"][attempt]
+                chosen[index] = prefix + name
     return chosen
 
 
-def from_arrays(images: Any, names: Sequence[str] | None = None) -> ImageGroup:
-    """Make a group of a list of images or of a stack, (N, Y, X) or (N, Y, X, 3), maybe lazy."""
+def _stem(member: Member) -> str:
+    is_file = member.path is not None and member.name == member.path.name
+    return Path(member.name).stem if is_file else member.name
+
+
+def from_volume(volume: Volume) -> ImageGroup:
+    """Make a group of a volume's planes, named as in cells_t03_z1."""
+
+    def read(place: tuple[int, ...], shape: Shape) -> Bytes:
+        raw = volume.plane(place)
+        return resize(as_rgb(raw if volume.is_colour or raw.shape[2] == 1 else compose(raw)), shape)
+
+    def name(place: tuple[int, ...]) -> str:
+        along = zip(volume.lead_axes.lower(), place, volume.lead, strict=True)
+        parts = [f"{axis}{at:0{len(str(n - 1))}}".removeprefix("i") for axis, at, n in along]
+        if volume.path is None:
+            return "_".join(parts) or volume.name
+        return (
+            "_".join([volume.stem, *parts]) if parts or volume.series is not None else volume.name
+        )
+
+    return [
+        Member(
+            name(at),
+            volume.shape,
+            partial(read, at),
+            partial(volume.plane, at),
+            volume.path,
+            volume,
+            at,
+        )
+        for at in np.ndindex(volume.lead)
+    ]
+
+
+def from_arrays(
+    images: Any,
+    names: Sequence[str] | None = None,
+    *,
+    axes: str | None = None,
+    channels: tuple[int, ...] | None = None,
+) -> ImageGroup:
+    """Make a group of a stack or of a list of images, any of which may be lazy.
+
+    Without `axes`, a stack is (N, Y, X) or (N, Y, X, 3), and an image (Y, X) or (Y, X, 3).
+    """
     if hasattr(images, "shape"):
-        size = tuple(images.shape)
-        if len(size) == 2 or (len(size) == 3 and size[2] in (3, 4)):
-            raise CosegError(
-                f"An array of shape {size} looks like one image, but a stack is (N, Y, X) or "
-                "(N, Y, X, 3). Put a single image in a list."
-            )
-        shapes = [size[1:]] * size[0] if size else []
-    else:
-        shapes = [tuple(getattr(image, "shape", ())) for image in images]
-    if not shapes:
+        told = axes or _plain_axes(tuple(images.shape), stacked=True)
+        return from_volume(Volume(images, parse_axes(told), channels=channels))
+    if not len(images):
         raise CosegError("There are no images in the group.")
-    for index, shape in enumerate(shapes):
-        if len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)) or 0 in shape:
-            raise CosegError(f"Image {index} has shape {shape}; an image is (Y, X) or (Y, X, 3).")
-
-    def read(index: int, shape: Shape) -> Bytes:
-        return resize(as_rgb(np.asarray(images[index])), shape)
-
-    names = names or [str(index).zfill(len(str(len(shapes)))) for index in range(len(shapes))]
-    return [Member(names[i], shape[:2], partial(read, i)) for i, shape in enumerate(shapes)]
-
-
-def as_rgb(image: Array) -> Bytes:
-    """Return a grey, RGB or RGBA image of any numeric type as 8-bit RGB, over white."""
-    if image.dtype.kind not in "buif":
-        raise UnreadableImageError(f"its values are {image.dtype}, not numbers")
-    image = image.reshape(*shape_of(image), -1)
-    colour = _as_bytes(image[..., :3])
-    if image.shape[2] == 4 and (alpha := _as_bytes(image[..., 3:])).min() < 255:
-        colour = (255 - (255 - colour).astype(np.uint16) * alpha // 255).astype(np.uint8)
-    return np.require(np.repeat(colour, 3, 2) if image.shape[2] == 1 else colour, None, ["C", "W"])
+    group = []
+    for index, image in enumerate(images):
+        shape, name = tuple(getattr(image, "shape", ())), f"{index:0{len(str(len(images) - 1))}}"
+        name = names[index] if names else name
+        told = axes or _plain_axes(shape, stacked=False, what=f"Image {index}")
+        members = from_volume(Volume(image, parse_axes(told), name, channels=channels))
+        group += [replace(m, name=f"{name}_{m.name}") if m.place else m for m in members]
+    return group
 
 
-def _as_bytes(image: Array) -> Bytes:
-    """Keep values that lie in 0..255, scale those in 0..1, and stretch any others."""
-    if image.dtype == np.uint8:
-        return image
-    values = image.astype(np.float32 if image.dtype.itemsize < 4 else float)
-    finite = np.isfinite(values)
-    low = float(values.min(where=finite, initial=np.inf)) if finite.any() else 0.0
-    high = float(values.max(where=finite, initial=low))
-    if low >= 0 and high <= 255:
-        low, high = 0, 1 if high <= 1 else 255
-    elif low == high:
-        return np.zeros(image.shape, np.uint8)
-    values = (np.where(finite, values, low) - low) / (high - low) * 255
-    return values.round().astype(np.uint8)
+def _plain_axes(shape: tuple[int, ...], *, stacked: bool, what: str = "The stack") -> str:
+    """Name the axes that need no telling. Three or four columns are far more likely a colour."""
+    image = shape[1:] if stacked else shape
+    if len(image) == 2 and not (stacked and image[1] in (3, 4)):
+        return "I" * stacked + "YX"
+    if len(image) == 3 and image[2] in (1, 3, 4):
+        return "I" * stacked + "YXS"
+    raise CosegError(
+        f"{what} has shape {shape}, but a stack is (N, Y, X) or (N, Y, X, 3), and an image in a "
+        "list is (Y, X) or (Y, X, 3). Put a single image in a list, or name the axes, as in TCYX."
+    )

@@ -19,12 +19,27 @@ class Examples(NamedTuple):
     """(L, 8) the stroke head's four roles by the strokes, then by the masks grown from them."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Learned:
     """Lets new images be masked as if they belonged to the group. It holds no pixels."""
+
+    class_names: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedPhotos(Learned):
+    """Of a group of photos."""
 
     references: tuple[Floats, ...]
     """The prototypes of the group's images."""
     spread: Usual
     examples: Mapping[int, Examples]
-    class_names: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class LearnedField(Learned):
+    """Of a group of fields."""
+
+    scale: float
+    weights: Mapping[int, Floats]
+    """For each class, as `stages.field_strokes.fit` gives them."""

@@ -15,19 +15,21 @@ class Memo:
     def __init__(self, megabytes: int = 450) -> None:
         self._images: LRUCache[Hashable, Any] = LRUCache(megabytes * 10**6, _size)
         self._groups: LRUCache[Hashable, Any] = LRUCache(32)
+        self._giants: LRUCache[Hashable, Any] = LRUCache(8)
         self._lock = Lock()
 
     def get(self, key: Hashable, compute: Callable[[], _T], *, of_group: bool = False) -> _T:
         """Return the kept result, or compute and keep it."""
-        kept = self._groups if of_group else self._images
         with self._lock:
-            if key in kept:
-                found: _T = kept[key]
-                return found
+            for kept in (self._groups, self._images, self._giants):
+                if key in kept:
+                    found: _T = kept[key]
+                    return found
         value = compute()
+        # The stages of one huge image must not push each other out, or each would run many times.
+        is_giant = _size(value) > self._images.maxsize / 8
         with self._lock:
-            if kept.getsizeof(value) <= kept.maxsize:
-                kept[key] = value
+            (self._groups if of_group else self._giants if is_giant else self._images)[key] = value
         return value
 
 

@@ -24,9 +24,15 @@ contributions:
     - id: napari-coseg.refinement
       python_name: napari_coseg.ui.stage_widgets:RefinementWidget
       title: Refinement
+    - id: napari-coseg.instances
+      python_name: napari_coseg.ui.instances_widget:InstancesWidget
+      title: Instances
+    - id: napari-coseg.combine
+      python_name: napari_coseg.ui.combine_widget:CombineWidget
+      title: Layers and axes
     - id: napari-coseg.read
       python_name: napari_coseg.ui.reader:get_reader
-      title: Open a folder of photos as one stack
+      title: Open images as one group
     - id: napari-coseg.motorcycle
       python_name: napari_coseg.ui.reader:motorcycle
       title: Open the motorcycle sample
@@ -60,10 +66,16 @@ contributions:
       display_name: Masks
     - command: napari-coseg.refinement
       display_name: Refinement
+    - command: napari-coseg.instances
+      display_name: Instances
+    - command: napari-coseg.combine
+      display_name: Layers and axes
   readers:
     - command: napari-coseg.read
       accepts_directories: true
-      filename_patterns: []
+      filename_patterns:
+        ['*.jpg', '*.jpeg', '*.mpo', '*.heic', '*.heif', '*.avif', '*.webp', '*.png', '*.bmp', '*.gif',
+         '*.tif', '*.tiff', '*.zarr', '*.mp4', '*.mov', '*.m4v', '*.avi', '*.mkv', '*.webm']
   writers:
     - command: napari-coseg.write_png
       display_name: PNG masks (a folder)

@@ -16,6 +16,7 @@ from napari_coseg.io.exports import Labelled, as_classes, export
 from napari_coseg.io.learned_file import encode_learned
 from napari_coseg.learned import Learned
 from napari_coseg.memo import Memo
+from napari_coseg.objects import gather
 from napari_coseg.pipeline import Pipeline
 from napari_coseg.progress import silent
 
@@ -54,9 +55,10 @@ class Result:
     confidences : from 0 to 1, the IoU that the model expects of each mask; NaN for a failed image
     failures : why each image without a mask could not be read, by its index
     settings : those of the run
+    plan : the prior that the group got and, for a field, its scale
     """
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, *, instances: bool = False) -> None:
         """Run a pipeline to its end, keeping the results compressed."""
         count = len(pipeline.group)
         self.names = [member.name for member in pipeline.group]
@@ -64,10 +66,15 @@ class Result:
         self.failures = dict(pipeline.survey()[1])
         self._probabilities: list[Packed | None] = [None] * count
         self._labels: list[Packed | None] = [None] * count
+        pieces = {}
         for index, refined in pipeline.finish(self.failures):
             self._probabilities[index] = Packed.of(refined)
             self._labels[index] = Packed.of(pipeline.labels(index, refined))
             self.confidences[index] = pipeline.confidence(index)
+            if instances:
+                pieces[index] = Packed.of(pipeline.instances(index, refined >= 128))
+        self._objects = gather(pipeline.group, pieces) if instances else None
+        self.plan = pipeline.plan()
         self._several = len(pipeline.classes) > 1
         self._pipeline = replace(pipeline, memo=Memo(0), progress=silent)  # Frees the stages.
 
@@ -85,6 +92,18 @@ class Result:
     def classes(self) -> Lazy[Bytes] | None:
         """With further classes, each pixel's stroke number or 0 for background. Else None."""
         return Lazy(self._labels, as_classes) if self._several else None
+
+    @property
+    def instances(self) -> Lazy[Array] | None:
+        """If asked for, a uint32 (Y, X) array an image, with a label for each object."""
+        if self._objects is None:
+            return None
+        return Lazy([self._objects.labels.get(i) for i in range(len(self.names))], np.asarray)
+
+    @property
+    def measurements(self) -> dict[str, list[object]] | None:
+        """With `instances`, columns that have a row for each object in each frame."""
+        return self._objects.columns if self._objects else None
 
     @cached_property
     def learned(self) -> Learned:

@@ -12,11 +12,19 @@ from napari_coseg.options import Option, Section, option
 @dataclass(frozen=True)
 class Saliency(Section):
     prior: str = option(
-        "learned",
+        "auto",
         "Prior",
-        "What makes the first guess: the trained model, classical detectors of contrast, or the "
-        "fusion network. The last two need no download.",
-        choices=("learned", "classical", "network"),
+        "What makes the first guess. Auto picks between learned, for photos, and field, for many "
+        "small objects as in microscopy. Classical is colour contrast, and network the fusion "
+        "network. Field, classical and network need no download.",
+        choices=("auto", "learned", "field", "classical", "network"),
+    )
+    scale: float = option(
+        0.0,
+        "Field scale",
+        "By how much a field is resized before it is looked at; 0 picks it. Objects should come "
+        "out 6 to 60 pixels wide.",
+        limits=(0, 4),
     )
     use_group: bool = option(
         True,
@@ -217,6 +225,7 @@ PRESETS: dict[str, Settings] = {
     "default": Settings(),
     "tao2019": Settings().changed(
         {
+            "saliency.prior": "learned",
             "superpixels.size": 16,
             "superpixels.resolution": 436,
             "side.thresholds": "adaptive",
@@ -228,5 +237,7 @@ PRESETS: dict[str, Settings] = {
             "refine.method": "crf",
         }
     ),
-    "li2019": Settings().changed({"masks.method": "network", "refine.method": "grabcut"}),
+    "li2019": Settings().changed(
+        {"saliency.prior": "network", "masks.method": "network", "refine.method": "grabcut"}
+    ),
 }

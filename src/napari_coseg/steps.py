@@ -25,12 +25,13 @@ from napari_coseg.progress import Progress, silent
 from napari_coseg.settings import Settings
 
 WORKING_PIXELS = 190_000
-"""Larger images are shrunk to this for every stage; only the final outline sees them whole."""
+"""Larger photos are shrunk to this for every stage; only the final outline sees them whole."""
+_PATCH_PIXELS = 14 * 14
 
 UPSTREAM = {
     "saliency": (),
-    "superpixels": (),
-    "side": ("saliency", "superpixels"),
+    "superpixels": ("saliency",),
+    "side": ("superpixels",),
     "views": ("superpixels",),
     "mvsgc": ("side", "views"),
     "masks": ("mvsgc",),
@@ -64,12 +65,12 @@ def upstream_of(*names: str) -> set[str]:
 
 
 def step(stage: str | None, *, of_group: bool = False) -> Callable[[_Method], _Method]:
-    """Keep a method's result until `stage`, or one upstream of it, changes."""
+    """Keep the result of a function of the steps until `stage`, or one upstream, changes."""
 
     def decorate(method: _Method) -> _Method:
         @wraps(method)
         def remembered(self: "Steps", *args: Hashable) -> Any:
-            key = method.__name__, args, stage and self.fingerprints[stage]
+            key = method, args, stage and self.fingerprints[stage]
             return self.memo.get(key, lambda: method(self, *args), of_group=of_group)
 
         return cast(_Method, remembered)
@@ -104,8 +105,8 @@ class Steps:
         return found
 
     @step(None)
-    def image(self, index: int) -> Bytes:
-        """Return an image at working size."""
+    def photo(self, index: int) -> Bytes:
+        """Return an image as 8-bit RGB, of at most WORKING_PIXELS."""
         member = self.group[index]
         return member.read(shrunk(member.shape, WORKING_PIXELS))
 
@@ -113,9 +114,9 @@ class Steps:
     def survey(self) -> tuple[dict[int, str], dict[int, str]]:
         """Return the readable images' digests, in the digests' order, and why the rest are not."""
         digests, failures = {}, {}
-        for index in self._each("Reading images", range(len(self.group))):
+        for index in self.each("Reading images", range(len(self.group))):
             try:
-                digests[index] = digest(self.image(index))
+                digests[index] = digest(self.photo(index))
             except UnreadableImageError as error:
                 failures[index] = self.failure(index, error)
         if not digests:
@@ -126,7 +127,8 @@ class Steps:
     def failure(self, index: int, error: UnreadableImageError) -> str:
         """Say which image could not be read, and why."""
         member = self.group[index]
-        return f"Cannot read {member.path or member.name}: {str(error).rstrip('.')}."
+        label = member.path.with_name(member.name) if member.path else member.name
+        return f"Cannot read {label}: {str(error).rstrip('.')}."
 
     def sample(self, size: int, first: Sequence[int] = ()) -> list[int]:
         """Return up to `size` different images, chosen by content, starting with `first`."""
@@ -141,7 +143,9 @@ class Steps:
     @step(None)
     def features(self, index: int, backbone: str, patches: int) -> Floats:
         """Return an image's deep features, from the disk cache if they are there."""
-        weights, image = catalog.fetch(backbone, self.progress), self.image(index)
+        weights, image = catalog.fetch(backbone, self.progress), self.photo(index)
+        if (pixels := patches * _PATCH_PIXELS) > 1.1 * WORKING_PIXELS:
+            image = self.group[index].read(shrunk(self.group[index].shape, pixels))
 
         def compute() -> Floats:
             return stages.features.extract(image, backbone=backbone, patches=patches)
@@ -162,18 +166,20 @@ class Steps:
         # The matrices outside torch are small, and idle BLAS threads would spin on its cores.
         with _openblas().limit(limits=1):
             to_do = dict.fromkeys(reversed(self.survey()[0]))
-            for _ in self._each("Masking" if refines else "Working", range(len(to_do))):
+            for _ in self.each("Masking" if refines else "Working", range(len(to_do))):
                 if (index := urgent()) in to_do:
                     del to_do[index]
                     yield index
                 else:
                     yield to_do.popitem()[0]
 
-    def _given(self, kind: str, index: int) -> Array | None:
+    def unpacked(self, kind: str, index: int) -> Array | None:
+        """Return a map that the user has given for an image, if there is one."""
         packed = self.given.get(kind, {}).get(index)
         return None if packed is None else packed.unpack()
 
-    def _each(self, task: str, indices: Sequence[int]) -> Iterator[int]:
+    def each(self, task: str, indices: Sequence[int]) -> Iterator[int]:
+        """Yield indices, reporting progress."""
         for done, index in enumerate(indices):
             self.progress(task, done, len(indices))
             yield index

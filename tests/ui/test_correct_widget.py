@@ -9,7 +9,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog, QInputDialog
 
 from napari_coseg import cosegment
-from napari_coseg.io.run_folder import open_results
+from napari_coseg.io.results import open_results
 from napari_coseg.pipeline import Pipeline
 
 FLOOR = (185, 30), (185, 60), (190, 110)
@@ -225,3 +225,54 @@ def test_a_damaged_project_and_an_unwritable_one_get_a_message(user, widget, fol
     answer(folder / "a1.png/work.coseg")
     user.click(widget.buttons["Save…"])
     assert widget.status.value.startswith("Not saved. Cannot write")
+
+
+def test_restoring_keeps_newer_strokes(user, new_user, widget, folder):
+    user.click(widget.buttons["Object"])
+    user.layer("strokes").paint((0, 190, 20), 2)
+    user.wait()
+    again = new_user()
+    again.open(folder)
+    widget = again.widget("Correct")
+    again.click(widget.buttons["Background"])
+    again.layer("strokes").paint((0, 10, 10), 1)
+    again.wait()
+    again.click(widget.restore_button)
+    assert shown(again, "strokes")[0, [190, 10], [20, 10]].tolist() == [2, 1]
+
+
+def test_a_save_in_mid_run_knows_that_its_masks_are_old(user, widget, tmp_path):
+    user.click(widget.buttons["Object"])
+    user.layer("strokes").paint((0, 190, 20), 2)
+    user.session.update()
+    widget.keeper.save(tmp_path / "work.coseg")
+    user.wait()
+    assert "predate" in open_results(tmp_path / "work.coseg").export("png", tmp_path / "out")[0]
+
+
+def test_a_failed_background_save_stays_in_sight(user, folder, monkeypatch):
+    monkeypatch.setenv("COSEG_RECOVERY", str(folder / "a1.png"))
+    user.open(folder)
+    widget = user.widget("Correct")
+    user.click(widget.buttons["Object"])
+    user.drag(*FLOOR)
+    assert widget.status.value.startswith("Not saved. Cannot write")
+
+
+def test_a_new_stroke_overrules_an_older_edit(user, widget):
+    user.layer("refine").paint((0, 185, 40), 1)
+    user.click(widget.buttons["Background"])
+    user.drag(*FLOOR)
+    assert not shown(user)[shown(user, "strokes") == 1].any()
+
+
+def test_new_data_of_the_same_shape_keeps_the_strokes(user, discs):
+    source, widget = user.viewer.add_image(np.stack(discs[0])), user.widget("Correct")
+    user.click(widget.buttons["Object"])
+    user.layer("strokes").paint((0, 5, 5), 2)
+    user.wait()
+    source.data = source.data[::-1]
+    assert "out of date" in widget.status.value
+    user.click(widget.buttons["Run"])
+    assert (len(user.viewer.layers), shown(user)[0, 5, 5]) == (3, 1)
+    assert shown(user)[0][discs[1][-1]].mean() > 0.9

@@ -106,7 +106,7 @@ def test_any_image_layer_gets_masks_that_lie_over_it(user, discs, lead):
 def test_cancel_stops_the_run_and_it_can_start_again(user, folder, gate):
     _, widget = start(user, folder)
     assert widget.progress.isVisible()
-    assert "Masking" in widget.progress.text()
+    assert "of 3" in widget.progress.text()
     user.click(widget.cancel_button)
     gate.set()
     user.qtbot.wait(300)

@@ -40,7 +40,7 @@ def test_paint_outlasts_any_results(seed):
 
 
 def test_photos_are_padded_for_display_only(photos):
-    stack = PhotoStack(from_arrays(photos))
+    stack = PhotoStack(from_arrays(photos), (3,))
     assert stack.shape == (3, 235, 296, 3)
     np.testing.assert_array_equal(stack[1, :, :205], photos[1])
     assert not stack[1, :, 205:].any()

@@ -1,12 +1,13 @@
 """The `coseg` command. Each command imports its work late, so that --help is quick."""
 
 import sys
+import warnings
 
 import typer
 
 from napari_coseg.cli import demo, evaluate, export, models, run, view
-from napari_coseg.cli.console import complain
-from napari_coseg.errors import CosegError
+from napari_coseg.cli.console import complain, say
+from napari_coseg.errors import CosegError, CosegWarning
 
 app = typer.Typer(
     help="Mask what a group of images has in common.",
@@ -25,7 +26,10 @@ app.add_typer(models.app, name="models")
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Exit 0 if all was done, 1 if some inputs failed, 2 if nothing could be."""
     try:
-        app(arguments, prog_name="coseg")
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", CosegWarning)
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", stderr=True)
+            app(arguments, prog_name="coseg")
     except CosegError as error:
         complain(str(error))
         sys.exit(2)

@@ -31,7 +31,7 @@ def export(
     images: options.MovedImages = None,
 ) -> None:
     """Export a run or a project, with its corrections, under the images' names and sizes."""
-    from napari_coseg.io.run_folder import open_results
+    from napari_coseg.io.results import open_results
 
     project = open_results(results, images)
     to = to or (results if results.is_dir() else results.parent) / _NAMES[form]

@@ -5,26 +5,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from napari_coseg.arrays import Array, Bytes, Shape, resize
 from napari_coseg.errors import CosegError, UnreadableImageError, cause
-from napari_coseg.group import as_rgb
+from napari_coseg.intensity import as_rgb
 
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".mpo", ".heic", ".heif", ".avif", ".webp", ".jp2"}
     | {".png", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm"}
 )
 _DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L")
-_STACK_FORMATS = ("TIFF", "GIF", "PNG", "WEBP")
+_DEEP_COLOUR = ("RGB;16B", "RGBA;16B", "LA;16B")
 
 pillow_heif.register_heif_opener()
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Image.Image]:
+def opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     """Open an image, and turn whatever goes wrong with it into an UnreadableImageError."""
     try:
         # Given a path, Pillow maps some TIFFs into memory and then turns them wrongly.
@@ -49,19 +50,28 @@ def read_shape(path: Path) -> Shape:
         return _upright(image, (image.height, image.width))
 
 
-def read_image(path: Path, shape: Shape | None = None) -> Bytes:
-    """Return an image as 8-bit RGB, at its own size or the given one."""
+def read_raw(path: Path, shape: Shape | None = None) -> Array:
+    """Return an image's upright (Y, X, C) values: grey, RGB or RGBA, as deep as they are stored.
+
+    Given the `shape` that is needed, a JPEG may come smaller than it is, which is much faster.
+    """
     with opened(path) as image:
-        if image.format in _STACK_FORMATS and (frames := getattr(image, "n_frames", 1)) > 1:
-            raise UnreadableImageError(
-                f"it holds {frames} frames or channels; save them as separate images"
-            )
-        if shape:  # A JPEG decodes much faster at a fraction of its size.
+        if shape and image.format in ("JPEG", "MPO"):
             image.draft(None, _upright(image, shape)[::-1])
+        if (
+            image.format == "PNG" and str(image.tile[0].args) in _DEEP_COLOUR
+        ):  # Pillow keeps 8 bits.
+            deep = imagecodecs.png_decode(path.read_bytes())
+            return deep[..., [0, 0, 0, 1]] if deep.shape[2] == 2 else deep
         ImageOps.exif_transpose(image, in_place=True)
         mode = "RGBA" if image.has_transparency_data else "RGB"
-        plain = image.mode in (mode, *_DEEP_MODES)
-        pixels = as_rgb(np.asarray(image if plain else image.convert(mode)))
+        plain = image.mode in (mode, *_DEEP_MODES) or (mode == "RGB" and image.mode in ("1", "L"))
+        return np.atleast_3d(np.asarray(image if plain else image.convert(mode)))
+
+
+def read_image(path: Path, shape: Shape | None = None) -> Bytes:
+    """Return an image as 8-bit RGB, at its own size or the given one."""
+    pixels = as_rgb(read_raw(path, shape))
     return resize(pixels, shape) if shape else pixels
 
 
@@ -71,6 +81,8 @@ def read_values(path: Path) -> Array:
         with opened(path) as image:
             ImageOps.exif_transpose(image, in_place=True)
             values = np.array(image)
+            if values.dtype == bool:  # Pillow's True is the byte 255.
+                values = values.view(np.uint8) > 0
             has_alpha = image.mode in ("RGBA", "LA")
     except UnreadableImageError as error:
         raise CosegError(f"Cannot read {path}: {error}.") from error

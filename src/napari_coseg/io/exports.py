@@ -15,8 +15,9 @@ import tifffile
 from napari_coseg.arrays import Bools, Bytes
 from napari_coseg.errors import CosegError, UnreadableImageError
 from napari_coseg.files import write_atomically
-from napari_coseg.group import ImageGroup, stems
-from napari_coseg.io.mask_files import write_unless_edited
+from napari_coseg.group import ImageGroup, Member, stems
+from napari_coseg.io.mask_files import targets, write_unless_edited
+from napari_coseg.io.stack_files import encode_stack
 
 OBJECT = 2
 """Classes are numbered as strokes are, but for the background, which is 0."""
@@ -59,7 +60,9 @@ def export(masks: Labelled, form: str, path: Path) -> list[str]:
     if not masks.labels:
         raise CosegError("There are no masks to write yet.")
     check_not_input(masks.group, path)
-    return FORMATS[form](masks, path)
+    missing = len(masks.group) - len(masks.labels)
+    lacking = [f"{missing} of the {len(masks.group)} images have no mask."] * (missing > 0)
+    return lacking + FORMATS[form](masks, path)
 
 
 def check_not_input(group: ImageGroup, *paths: Path) -> None:
@@ -71,40 +74,68 @@ def check_not_input(group: ImageGroup, *paths: Path) -> None:
 
 
 def _png(masks: Labelled, folder: Path) -> list[str]:
-    names, problems = stems(masks.group), []
-    for index, classes in masks.each():
-        name = f"{names[index]}.png"
-        problems += _save(folder / name, (classes > 0).view(np.uint8) * np.uint8(255))
-        if masks.several:
-            problems += _save(folder / "classes" / name, classes)
-    return problems
+    def files(_: Member, classes: Bytes) -> dict[str, Bytes]:
+        return {"": _as_mask(classes)} | ({"classes": classes} if masks.several else {})
+
+    return _fill(masks, folder, "masks", files)
 
 
 def _cutouts(masks: Labelled, folder: Path) -> list[str]:
-    names, problems = stems(masks.group), []
+    def files(member: Member, classes: Bytes) -> dict[str, Bytes]:
+        # Hidden pixels are blanked: they would otherwise travel with the file.
+        shown = member.read(member.shape) * (classes > 0)[..., None]
+        return {"": np.dstack([shown, _as_mask(classes)])}
+
+    return _fill(masks, folder, "cutouts", files)
+
+
+def _fill(
+    masks: Labelled, folder: Path, kind: str, files: Callable[[Member, Bytes], dict[str, Bytes]]
+) -> list[str]:
+    """Write a PNG an image into a folder, and into the subfolders that `files` names."""
+    names, problems = [f"{stem}.png" for stem in stems(masks.group)], []
+    check_not_input(masks.group, *(folder / name for name in names))
     for index, classes in masks.each():
-        member, inside = masks.group[index], (classes > 0).view(np.uint8)[..., None]
-        try:  # Hidden pixels are blanked: they would otherwise travel with the file.
-            pixels = np.dstack([member.read(member.shape) * inside, inside * np.uint8(255)])
+        member = masks.group[index]
+        try:
+            source = f"{kind} {member.identity()}"
+            made = {folder / sub / names[index]: x for sub, x in files(member, classes).items()}
         except UnreadableImageError as error:
             problems.append(f"Cannot read {member.path}: {error}.")
-        else:
-            problems += _save(folder / f"{names[index]}.png", pixels)
+            continue
+        problems += [
+            f"Did not replace {path}: it is not an earlier export of this image, or was edited."
+            for path, pixels in made.items()
+            if not write_unless_edited(path, pixels, saved_from=source)
+        ]
     return problems
 
 
+def _as_mask(classes: Bytes) -> Bytes:
+    return (classes > 0) * np.uint8(255)
+
+
 def _tiff(masks: Labelled, path: Path) -> list[str]:
-    buffer = io.BytesIO()
-    with tifffile.TiffWriter(buffer) as file:
-        for index, classes in masks.each():
-            name = masks.group[index].name.encode(errors="replace")
-            file.write(
-                classes if masks.several else (classes > 0).view(np.uint8) * np.uint8(255),
-                photometric="minisblack",
-                compression="zlib",
-                metadata=None,
-                extratags=[("PageName", "s", 0, name, False)],
-            )
+    """One whole volume keeps its axes and calibration. Otherwise each page has its image's size."""
+
+    def page(index: int) -> Bytes:
+        classes = as_classes(masks.labels[index]())
+        return classes if masks.several else _as_mask(classes)
+
+    first, buffer = masks.group[0], io.BytesIO()
+    if first.place and len(targets(masks.group)) == 1 and len(masks.labels) == len(masks.group):
+        buffer.write(encode_stack(first, page))
+    else:
+        with tifffile.TiffWriter(buffer) as file:
+            for index in sorted(masks.labels):
+                name = ("PageName", "s", 0, masks.group[index].name.encode(errors="replace"), False)
+                file.write(
+                    page(index),
+                    photometric="minisblack",
+                    compression="zlib",
+                    metadata=None,
+                    extratags=[name],
+                )
     write_atomically(path, buffer.getvalue())
     return []
 
@@ -141,12 +172,6 @@ def run_lengths(mask: Bools) -> list[int]:
     flat = mask.ravel(order="F")
     edges = np.flatnonzero(np.diff(flat, prepend=False))
     return np.diff([0, *edges, flat.size]).tolist()
-
-
-def _save(path: Path, pixels: Bytes) -> list[str]:
-    if write_unless_edited(path, pixels, saving=True):
-        return []
-    return [f"Did not replace {path}: it was edited elsewhere, or is not ours."]
 
 
 FORMATS: dict[str, Callable[[Labelled, Path], list[str]]] = {

@@ -6,10 +6,11 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from napari_coseg import stages
 from napari_coseg.arrays import Array
 from napari_coseg.errors import CosegError, cause
 from napari_coseg.io.settings_file import encode_document, parse_document, read_bytes
-from napari_coseg.learned import Examples, Learned
+from napari_coseg.learned import Examples, Learned, LearnedField, LearnedPhotos
 
 KIND, VERSION = "napari-coseg learned", 1
 _D = 411
@@ -24,14 +25,19 @@ _SHAPES = {
 
 def encode_learned(learned: Learned) -> bytes:
     """Return the file. Its header, a JSON document, is the tensor of bytes named "about"."""
-    about = {"classes": list(learned.examples), "class_names": dict(learned.class_names)}
-    tensors: dict[str, Array] = {
-        "about": np.frombuffer(encode_document(KIND, VERSION, about), np.uint8)
-    }
-    tensors |= dict(zip(_SHAPES, (*learned.references, *learned.spread), strict=True))
-    for number, examples in learned.examples.items():
-        tensors |= {f"{name}.{number}": array for name, array in examples._asdict().items()}
-    return save(tensors)
+    about: dict[str, object] = {"class_names": dict(learned.class_names)}
+    tensors: dict[str, Array] = {}
+    if isinstance(learned, LearnedField):
+        about |= {"classes": list(learned.weights), "scale": learned.scale}
+        tensors |= {f"weights.{number}": weights for number, weights in learned.weights.items()}
+    elif isinstance(learned, LearnedPhotos):
+        about["classes"] = list(learned.examples)
+        tensors |= dict(zip(_SHAPES, (*learned.references, *learned.spread), strict=True))
+        for number, examples in learned.examples.items():
+            tensors |= {f"{name}.{number}": array for name, array in examples._asdict().items()}
+    return save(
+        {"about": np.frombuffer(encode_document(KIND, VERSION, about), np.uint8), **tensors}
+    )
 
 
 def read_learned(path: Path) -> Learned:
@@ -41,26 +47,30 @@ def read_learned(path: Path) -> Learned:
 
 def parse_learned(content: bytes, path: Path) -> Learned:
     """Decode and check the content of such a file."""
+
+    def tensor(name: str, *shape: int) -> Array:
+        array = tensors[name]
+        if array.shape != shape or array.dtype != np.float32 or not np.isfinite(array).all():
+            raise ValueError(f"{name} is not finite float32 of shape {shape}")
+        return array
+
     try:
         tensors = load(content)
-        about = parse_document(tensors.pop("about").tobytes(), path, KIND, VERSION)
-        shapes = dict(_SHAPES)
-        for number in about["classes"]:
-            count = len(tensors[f"roles.{number}"])
-            shapes |= {f"descriptors.{number}": (count, _D), f"roles.{number}": (count, 8)}
-        images = tensors["references.0"].shape[1]
-        for name, shape in shapes.items():
-            array = tensors[name]
-            if array.shape != tuple(n or images for n in shape) or array.dtype != np.float32:
-                raise ValueError(f"{name} is {array.dtype} of shape {array.shape}")
-            if not np.isfinite(array).all():
-                raise ValueError(f"{name} holds NaN")
-        *references, means, precisions = (tensors[name] for name in _SHAPES)
-        examples = {
-            int(number): Examples(tensors[f"descriptors.{number}"], tensors[f"roles.{number}"])
-            for number in about["classes"]
-        }
+        about = parse_document(tensors["about"].tobytes(), path, KIND, VERSION)
         names = {int(number): str(name) for number, name in about["class_names"].items()}
+        numbers = [int(number) for number in about["classes"]]
+        if "scale" in about:
+            weights = {n: tensor(f"weights.{n}", stages.field_strokes.SIZE) for n in numbers}
+            return LearnedField(float(about["scale"]), weights, class_names=names)
+        images = tensors["references.0"].shape[1]
+        *references, means, precisions = (
+            tensor(name, *(n or images for n in shape)) for name, shape in _SHAPES.items()
+        )
+        examples = {}
+        for number in numbers:
+            count = len(tensors[f"roles.{number}"])
+            parts = tensor(f"descriptors.{number}", count, _D), tensor(f"roles.{number}", count, 8)
+            examples[number] = Examples(*parts)
+        return LearnedPhotos(tuple(references), (means, precisions), examples, class_names=names)
     except (SafetensorError, KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
         raise CosegError(f"{path} is damaged or is not a {KIND} file ({cause(error)}).") from error
-    return Learned(tuple(references), (means, precisions), examples, names)

@@ -1,15 +1,15 @@
 """How a project refers to its images, and finds them again."""
 
 import contextlib
-from functools import partial
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from napari_coseg.arrays import Bytes, Shape
+from napari_coseg.arrays import Shape
 from napari_coseg.errors import CosegError, UnreadableImageError
-from napari_coseg.files import file_digest, link
+from napari_coseg.files import link
 from napari_coseg.group import ImageGroup, Member
-from napari_coseg.io.decoding import read_image, read_shape
+from napari_coseg.io.readers import open_file, unreadable
 
 Entry = dict[str, Any]
 
@@ -31,12 +31,19 @@ class Found(NamedTuple):
     notes: list[str]
 
 
-def describe(member: Member, project: Path) -> Entry:
-    """Return what a project at this path records of an image."""
-    entry: Entry = {"name": member.name, "shape": member.shape}
-    if member.path:
-        entry |= {"path": link(member.path, project.parent), "digest": _digest(member.path)}
-    return entry
+def describe(group: ImageGroup, project: Path) -> list[Entry]:
+    """Return what a project at this path records of each image."""
+    entries = []
+    for index, member in enumerate(group):
+        entry: Entry = {"name": member.name, "shape": member.shape}
+        if member.path:
+            entry["path"] = link(member.path, project.parent)
+        if member.path and (volume := member.volume):
+            entry |= {"axes": volume.axes, "channels": volume.channels}
+        if index == 0 or (member.path and member.path.is_file()):  # Arrays are slow to digest.
+            entry["digest"] = _identity(member)
+        entries.append(entry)
+    return entries
 
 
 def follow(entries: list[Entry], project: Path, folder: Path | None) -> Found:
@@ -45,22 +52,32 @@ def follow(entries: list[Entry], project: Path, folder: Path | None) -> Found:
         raise NotFromFilesError(
             f"{project} was made from images in memory. Open them in napari, then the project."
         )
-    group, missing, notes = [], [], []
+
+    @cache
+    def images_in(path: Path, axes: str | None, channels: tuple[int, ...]) -> dict[str, Member]:
+        return {member.name: member for member in open_file(path, axes, channels or None)}
+
+    group, missing = [], []
+    notes: dict[str, None] = {}
     for entry in entries:
-        path = folder / entry["name"] if folder else project.parent.resolve() / entry["path"]
-        path, shape = path.parent.resolve() / path.name, _shape(entry)
-        if not path.is_file():
+        path = project.parent.resolve() / entry["path"]
+        path = (folder or path.parent).resolve() / path.name
+        name, shape = str(entry["name"]), _shape(entry)
+        member = images_in(path, entry.get("axes"), tuple(entry.get("channels") or ())).get(name)
+        if not path.exists():
             missing.append(path)
-            notes.append(f"{path} is missing.")
-        elif _digest(path) != entry["digest"]:
-            notes.append(f"{path} has changed since the project was saved.")
-        group.append(Member(str(entry["name"]), shape, partial(_read, path, shape), path))
+            notes[f"{path} is missing."] = None
+        elif member is None or _has_changed(member, entry):
+            notes[f"{path} has changed since the project was saved."] = None
+        if member is None or member.shape != shape:
+            member = unreadable(name, shape, path, "it is missing, or its size has changed")
+        group.append(member)
     if len(missing) == len(group):
         raise ImagesMovedError(
             f"The images of {project} have moved: there is no {missing[0]}. "
             "Name their folder (--images)."
         )
-    return Found(group, dict(enumerate(range(len(group)))), notes)
+    return Found(group, dict(enumerate(range(len(group)))), list(notes))
 
 
 def match(entries: list[Entry], project: Path, group: ImageGroup) -> Found:
@@ -72,6 +89,10 @@ def match(entries: list[Entry], project: Path, group: ImageGroup) -> Found:
     for number, entry in enumerate(entries):
         if indices := there.get((entry["name"], _shape(entry))):
             places[number] = indices.pop(0)
+            if _has_changed(group[places[number]], entry):
+                notes.append(
+                    f"The image {entry['name']} is not the one that this work was done on."
+                )
         else:
             notes.append(f"{entry['name']} is not among these images, or has another size.")
     if not places:
@@ -84,13 +105,11 @@ def _shape(entry: Entry) -> Shape:
     return int(height), int(width)
 
 
-def _read(path: Path, saved: Shape, shape: Shape) -> Bytes:
-    if read_shape(path) != saved:
-        raise UnreadableImageError("its size has changed since the project was saved")
-    return read_image(path, shape)
+def _has_changed(member: Member, entry: Entry) -> bool:
+    return "digest" in entry and _identity(member) != entry["digest"]
 
 
-def _digest(path: Path) -> str | None:
-    with contextlib.suppress(OSError):
-        return file_digest(path)
-    return None
+def _identity(member: Member) -> str:
+    with contextlib.suppress(UnreadableImageError):
+        return member.identity()
+    return ""

@@ -1,17 +1,21 @@
 """Maps that the user supplies for some of a group's images, such as depth or strokes."""
 
 import os
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from napari_coseg.arrays import Array, Packed, resize, shape_of, shrunk
-from napari_coseg.errors import CosegError
-from napari_coseg.group import ImageGroup, stems
+from napari_coseg.errors import CosegError, CosegWarning, UnreadableImageError
+from napari_coseg.group import ImageGroup, Member, stems
 from napari_coseg.io.decoding import read_values
+from napari_coseg.io.mask_files import Target, targets
 from napari_coseg.io.readers import image_files
+from napari_coseg.io.stack_files import read_planes
 from napari_coseg.steps import WORKING_PIXELS
 
 LAST_CLASS = 20
@@ -27,20 +31,39 @@ def read_maps(source: Any, group: ImageGroup, what: str) -> Iterator[tuple[int, 
         found = _in_folder(Path(source).expanduser(), group, what)
     elif isinstance(source, Mapping):
         found = _by_key(source, group, what)
+    elif len(shape := getattr(source, "shape", ())) > 3 and np.prod(shape[:-2]) == len(group):
+        found = enumerate(source[place] for place in np.ndindex(shape[:-2]))
     elif len(source) != len(group):
         raise CosegError(f"There are {len(source)} {what} maps for {len(group)} images.")
     else:
         found = ((index, source[index]) for index in range(len(group)))
     for index, values in found:
-        member = group[index]
-        if values is None or member.shape == (0, 0):
-            continue
-        if np.shape(values) != member.shape:
-            raise CosegError(
-                f"The {what} map of {member.name} has shape {np.shape(values)}, "
-                f"but the image has {member.shape}."
-            )
-        yield index, np.asarray(values)
+        if values is not None and group[index].shape != (0, 0):
+            yield index, _fitting(values, group[index], what)
+
+
+def read_target(
+    path: Path, target: Target, group: ImageGroup, what: str
+) -> Iterator[tuple[int, Array]]:
+    """Yield (index, map) for each image of a picture or a stack, from one file of that kind."""
+    members = [group[index] for index in target.indices]
+    try:
+        planes: Sequence[Callable[[], Array]] = [partial(read_values, path)]
+        planes = read_planes(path, members) if target.is_stack else planes
+        for index, member, plane in zip(target.indices, members, planes, strict=True):
+            if member.shape != (0, 0):
+                yield index, _fitting(plane(), member, what)
+    except UnreadableImageError as error:
+        raise CosegError(f"Cannot read {path}: {error}.") from error
+
+
+def _fitting(values: Any, member: Member, what: str) -> Array:
+    if np.shape(values) != member.shape:
+        raise CosegError(
+            f"The {what} map of {member.name} has shape {np.shape(values)}, "
+            f"but the image has {member.shape}."
+        )
+    return np.asarray(values)
 
 
 def read_strokes(source: Any, group: ImageGroup) -> dict[int, Packed]:
@@ -71,23 +94,31 @@ def at_working_size(values: Array) -> Packed:
 
 
 def _in_folder(folder: Path, group: ImageGroup, what: str) -> Iterator[tuple[int, Array]]:
-    files: dict[str, list[Path]] = {}
+    """A stack's maps are one file of as many planes, or a file for any of its planes."""
+    single = [Target(stem, [index], False) for index, stem in enumerate(stems(group))]
+    named = {group[target.indices[0]].name.casefold(): target for target in single}
+    named |= {target.stem.casefold(): target for target in (*single, *targets(group))}
+    matched: dict[str, tuple[Path, Target]] = {}
+    strays = []
     for path in image_files(folder):
-        files.setdefault(path.stem.casefold(), []).append(path)
-    matched = {
-        index: paths
-        for index, (member, stem) in enumerate(zip(group, stems(group), strict=True))
-        if (paths := files.get(stem.casefold()) or files.get(member.name.casefold()))
-    }
+        if (target := named.get(path.stem.casefold())) is None:
+            strays.append(path.name)
+        elif (other := matched.setdefault(target.stem, (path, target))[0]) != path:
+            raise CosegError(f"{other} and {path.name} are {what} maps of the same image.")
     if not matched:
         raise CosegError(
             f"No file in the {what} folder {folder} is named after an image, "
-            f"as {stems(group)[0]}.png would be."
+            f"as {targets(group)[0].name} would be."
         )
-    for index, paths in matched.items():
-        if len(paths) > 1:
-            raise CosegError(f"{paths[0]} and {paths[1].name} are {what} maps of the same image.")
-        yield index, read_values(paths[0])
+    if strays:
+        more = f" and {len(strays) - 3} more" * (len(strays) > 3)
+        warnings.warn(
+            f"Not used from {folder}, as no image has that name: {', '.join(strays[:3])}{more}.",
+            CosegWarning,
+            stacklevel=2,
+        )
+    for path, target in matched.values():
+        yield from read_target(path, target, group, what)
 
 
 def _by_key(source: Mapping[Any, Any], group: ImageGroup, what: str) -> Iterator[tuple[int, Any]]:

@@ -1,56 +1,111 @@
 """Mask files that can tell whether someone has edited them.
 
-Each PNG carries a digest of its own pixels. A file whose pixels no longer match it, or that has
-none, is somebody's work and is never replaced.
+Each carries a digest of its own pixels. A file whose pixels no longer match it, or that has none,
+is somebody's work and is never replaced.
 """
 
 import io
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import tifffile
+import xxhash
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from napari_coseg.arrays import Bytes, digest
+from napari_coseg.arrays import Array, Bytes, Packed, digest
 from napari_coseg.errors import UnreadableImageError
 from napari_coseg.files import write_atomically
+from napari_coseg.group import ImageGroup, Member, distinct, stems
 from napari_coseg.io.decoding import opened
+from napari_coseg.io.stack_files import encode_stack
 
 _KEY = "napari-coseg"
-_SAVED = " saved"
 
 
-def write_unless_edited(path: Path, pixels: Bytes, *, saving: bool = False) -> bool:
-    """Write an image, and say whether the file now holds it.
+@dataclass(frozen=True)
+class Target:
+    """The images whose masks share a file: a picture's PNG, or a stack's TIFF."""
 
-    What a user is `saving` may hold corrections: a later save replaces it, but a run does not.
+    stem: str
+    indices: list[int]
+    is_stack: bool
+
+    @property
+    def name(self) -> str:
+        """The file's name."""
+        return f"{self.stem}.{'tif' if self.is_stack else 'png'}"
+
+
+def targets(group: ImageGroup) -> list[Target]:
+    """Return the mask files of a group."""
+    shared: dict[object, list[int]] = {}
+    for index, member in enumerate(group):
+        shared.setdefault(member.volume if member.place else index, []).append(index)
+    own, named = stems(group), []
+    for first, *_ in shared.values():
+        member, volume = group[first], group[first].volume
+        if volume is not None and member.place:
+            named.append((volume.stem, volume.name, volume.path))
+        else:
+            named.append((own[first], member.name, member.path))
+    return [
+        Target(stem, indices, bool(group[indices[0]].place))
+        for stem, indices in zip(distinct(named), shared.values(), strict=True)
+    ]
+
+
+def write_unless_edited(path: Path, pixels: Bytes, *, saved_from: str = "") -> bool:
+    """Write a PNG, and say whether the file now holds these pixels.
+
+    What a user saves may hold corrections. So no run replaces it, but only a later save that is
+    `saved_from` the same thing.
     """
-    signature, mark = digest(pixels), _SAVED * saving
-    if path.exists():
-        there, signed = _inspect(path)
-        if signed not in (there, there + mark):
-            return there == signature
-    write_atomically(path, _encode(pixels, signature + mark))
+    signature, mark = digest(pixels), saved_from and f" {saved_from}"
+    if (there := _in_the_way(path, mark)) is not None:
+        return there == signature
+    info, buffer = PngInfo(), io.BytesIO()
+    info.add_text(_KEY, signature + mark)
+    Image.fromarray(pixels).save(buffer, "PNG", pnginfo=info, compress_level=2)
+    write_atomically(path, buffer.getvalue())
+    return True
+
+
+def write_stack_unless_edited(path: Path, first: Member, planes: Sequence[Packed]) -> bool:
+    """Write a TIFF of the volume that `first` belongs to, and say whether the file now holds it."""
+    order = np.arange(len(planes))
+    if first.volume and first.volume.lead_axes == "ZT":  # As `encode_stack` will write them.
+        order = order.reshape(first.volume.lead).T.ravel()
+    signature = _joint_digest(planes[index].unpack() for index in order.tolist())
+    if (there := _in_the_way(path, "")) is not None:
+        return there == signature
+    write_atomically(path, encode_stack(first, lambda i: planes[i].unpack(), f"{_KEY} {signature}"))
     return True
 
 
 def was_edited(path: Path) -> bool:
     """Say whether a file is anything but a run's own, untouched."""
-    there, signed = _inspect(path)
-    return there != signed
+    return _in_the_way(path, "") is not None
 
 
-def _inspect(path: Path) -> tuple[str, str | None]:
-    """Return the digest of a file's pixels, and the one that it carries."""
+def _in_the_way(path: Path, mark: str) -> str | None:
+    """Return the digest of a file's pixels, if there is a file that must not be replaced."""
+    if not path.exists():
+        return None
     try:
-        with opened(path) as image:
-            return digest(np.asarray(image)), image.info.get(_KEY)
-    except UnreadableImageError:
-        return "", None
+        if path.suffix == ".tif":
+            with tifffile.TiffFile(path) as file:
+                there = _joint_digest(page.asarray() for page in file.pages)
+                signed = file.pages.first.software.removeprefix(f"{_KEY} ")
+        else:
+            with opened(path) as image:
+                there, signed = digest(np.asarray(image)), image.info.get(_KEY, "")
+    except (UnreadableImageError, OSError, ValueError, RuntimeError, IndexError):
+        return ""
+    return None if signed in (there, there + mark) else there
 
 
-def _encode(pixels: Bytes, signature: str) -> bytes:
-    info, buffer = PngInfo(), io.BytesIO()
-    info.add_text(_KEY, signature)
-    Image.fromarray(pixels).save(buffer, "PNG", pnginfo=info, compress_level=2)
-    return buffer.getvalue()
+def _joint_digest(planes: Iterable[Array]) -> str:
+    return xxhash.xxh3_128_hexdigest("".join(map(digest, planes)).encode())

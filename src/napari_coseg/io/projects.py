@@ -60,6 +60,8 @@ class Project:
     learned: Learned | None = None
     notes: tuple[str, ...] = ()
     """What was amiss with the images when the project was opened."""
+    up_to_date: bool = True
+    """Whether the results follow from the settings and the user's work."""
 
     def labelled(self) -> Labelled:
         """Return the masks as the user sees them."""
@@ -73,7 +75,8 @@ class Project:
     def export(self, form: str, path: Path) -> list[str]:
         """Write the masks in one of `exports.FORMATS`, or what was "learned". Return problems."""
         if form != "learned":
-            return export(self.labelled(), form, path)
+            stale = ["These masks predate the last strokes or settings: run again in napari."]
+            return stale * (not self.up_to_date) + export(self.labelled(), form, path)
         check_not_input(self.group, path)
         given = {kind: maps for kind, maps in self.maps.items() if kind in GIVEN_TO}
         pipeline = Pipeline(self.group, self.settings, given, self.learned, FeatureCache())
@@ -86,8 +89,8 @@ def save_project(project: Project, path: Path, *, durable: bool = True) -> None:
     """Write a project. If that fails, an earlier file stays as it was."""
     check_not_input(project.group, path)
     images = [
-        links.describe(member, path) | {"confidence": project.confidences.get(index)}
-        for index, member in enumerate(project.group)
+        entry | {"confidence": project.confidences.get(index)}
+        for index, entry in enumerate(links.describe(project.group, path))
     ]
     files: dict[str, bytes] = {}
     listed: dict[str, dict[int, str]] = {kind: {} for kind in project.maps}
@@ -102,6 +105,7 @@ def save_project(project: Project, path: Path, *, durable: bool = True) -> None:
         "settings": asdict(project.settings),
         "class_names": dict(project.class_names),
         "images": images,
+        "up_to_date": project.up_to_date,
         "maps": listed,
         "learned": _LEARNED if project.learned else None,
     }
@@ -142,6 +146,7 @@ def open_project(path: Path, images: Path | ImageGroup | None = None) -> Project
                 {i: float(value) for i, value in confidences.items() if value is not None},
                 learned,
                 tuple(notes),
+                bool(index["up_to_date"]),
             )
     except OSError as error:
         raise CosegError(f"Cannot read {path}: {cause(error)}.") from error

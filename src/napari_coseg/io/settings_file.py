@@ -33,9 +33,9 @@ def parse_document(text: bytes, path: Path, kind: str, version: int) -> dict[str
     if not isinstance(content, dict) or content.pop("format", kind) != kind:
         raise CosegError(f"{path} is not a {kind} file.")
     found = content.pop("version", version)
-    if not isinstance(found, int | float):
+    if not str(found).removesuffix(".0").isdecimal():
         raise CosegError(f"{path} is damaged: its version is {found!r}, not a number.")
-    if found > version:
+    if float(found) > version:
         raise CosegError(f"{path} has format version {found}, from a newer napari-coseg: upgrade.")
     return content
 

@@ -135,3 +135,12 @@ def grow(strokes: Tensor, corrected: Tensor) -> Tensor:
     """Return strokes widened to every cell of which the corrected mask is sure."""
     sure = torch.cat([corrected < 0.1, corrected > 0.8], 1).float()
     return torch.where(strokes.amax(1, keepdim=True) > 0, strokes, sure)
+
+
+def restrain(gates: Tensor, taught: Tensor) -> Tensor:
+    """Shut the gates on patches far more like what the user left alone than like any mistake."""
+    wrongly_in, wrongly_out, rightly_out, rightly_in = taught[:, CUES + 4 : CUES + 8].unbind(1)
+    margins = torch.stack([wrongly_in - rightly_in, wrongly_out - rightly_out], 1)
+    grid = [side // DETAIL for side in gates.shape[2:]]
+    allowed = torch.sigmoid(25 * (margins + 0.17)).unflatten(2, grid)
+    return gates * F.interpolate(allowed, gates.shape[2:], mode="bilinear")

@@ -1,7 +1,11 @@
 from . import classical_saliency as classical_saliency
+from . import confidence as confidence
 from . import depth as depth
 from . import features as features
+from . import field as field
+from . import field_strokes as field_strokes
 from . import grabcut as grabcut
+from . import instances as instances
 from . import mvsgc as mvsgc
 from . import network as network
 from . import refinement as refinement

@@ -42,6 +42,8 @@ def shrink(values: Bytes, shape: Shape, *, finished: bool = False) -> Bytes:
     if finished:
         labels = resize(values, shape, labels=True)
         return np.where(labels > FOREGROUND, labels, BACKGROUND + (labels > 0)).astype(np.uint8)
+    if shape[0] >= len(values):
+        return resize(values, shape, labels=True)
     rows, columns = np.divmod(np.flatnonzero(values), values.shape[1])
     small = np.zeros(shape, np.uint8)
     at = rows * shape[0] // values.shape[0], columns * shape[1] // values.shape[1]
@@ -82,12 +84,12 @@ def combine(parts: Sequence[Examples]) -> Examples:
 @torch.inference_mode()
 def correct(
     image: Seen, examples: Mapping[int, Examples], usual: Usual, *, by_group: bool = True
-) -> tuple[Floats, Bytes | None]:
-    """Return an image's corrected probability and, given several classes, each pixel's class.
+) -> dict[int, Floats]:
+    """Return an image's corrected probability of each class.
 
     Without `by_group`, the examples only name the classes, and the image's own strokes count alone.
     """
-    probabilities = []
+    probabilities = {}
     for number, (descriptors, roles) in examples.items():
         prior, taught = _prior(image, number), None
         if by_group:
@@ -96,12 +98,8 @@ def correct(
                 [_cues(image, _tensor(descriptors)[None], m, usual) for m in marks], 1
             )
         gates = _gates(image, _at_detail(prior, image), _cells(image, number), usual, taught)
-        probabilities.append(as_map(stroke_head.correct(_tensor(prior)[None, None], gates)))
-    if len(probabilities) <= 1:
-        return next(iter(probabilities), image.prior), None
-    # Blurred, so that a pixel which refinement adds takes the class of its neighbours.
-    votes = np.argmax([cv2.blur(probability, (9, 9)) for probability in probabilities], axis=0)
-    return np.sum(probabilities, axis=0).clip(0, 1), np.array(list(examples), np.uint8)[votes]
+        probabilities[number] = as_map(stroke_head.correct(_tensor(prior)[None, None], gates))
+    return probabilities
 
 
 def enforce(image: Bytes, probability: Floats, strokes: Bytes) -> Floats:
@@ -123,20 +121,12 @@ def enforce(image: Bytes, probability: Floats, strokes: Bytes) -> Floats:
     return np.where(settled != inside, settled, probability).astype(np.float32)
 
 
-def doubt(probability: Floats) -> Floats:
-    """Return how unsure each pixel is, in 0..1, without the thin doubt along every outline."""
-    unsure = 4 * probability * (1 - probability)
-    wide = cv2.morphologyEx(
-        unsure, cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
-    )
-    return np.asarray(cv2.blur(wide, (5, 5)), np.float32).clip(0, 1)
-
-
 def _gates(
     image: Seen, prior: Tensor, cells: Tensor, usual: Usual, taught: Tensor | None
 ) -> Tensor:
     own = _cues(image, image.look.descriptors, stroke_head.roles(cells, prior), usual)
-    return shipped(StrokeHead, "stroke-head")(image.look.hidden, prior, cells, own, taught)
+    gates = shipped(StrokeHead, "stroke-head")(image.look.hidden, prior, cells, own, taught)
+    return gates if taught is None else stroke_head.restrain(gates, taught)
 
 
 def _cues(image: Seen, descriptors: Tensor, roles: Tensor, usual: Usual) -> Tensor:

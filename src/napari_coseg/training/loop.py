@@ -54,7 +54,10 @@ def optimise(
         ),
     )
     average = get_ema_multi_avg_fn(max(0.0, 1 - 12 / steps))
-    averages = {name: AveragedModel(net, multi_avg_fn=average) for name, net in networks.items()}
+    averages = {
+        name: AveragedModel(net, multi_avg_fn=average, use_buffers=True)
+        for name, net in networks.items()
+    }
     recent: list[Tensor] = []
     for step in range(1, steps + 1):
         named = losses()

@@ -5,7 +5,7 @@ import weakref
 from napari.components import ViewerModel
 
 from napari_coseg.ui.layers import shown_index
-from napari_coseg.ui.stacks import PhotoStack
+from napari_coseg.ui.stacks import ImageStack
 
 _LIST_EVENTS = ("inserted", "removed", "reordered")
 _captioned: weakref.WeakValueDictionary[int, ViewerModel] = weakref.WeakValueDictionary()
@@ -25,7 +25,7 @@ def show_file_names(viewer: ViewerModel) -> None:
         caption = ""
         for layer in viewer.layers:
             layer.events.visible.connect(update)
-            if isinstance(layer.data, PhotoStack) and layer.visible:
+            if isinstance(layer.data, ImageStack) and layer.visible:
                 index, group = shown_index(viewer, layer), layer.data.group
                 name = group[index].name.encode(errors="replace").decode()
                 caption = f"{name}  ({index + 1} of {len(group)})"

@@ -5,7 +5,7 @@ from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QWidget
 
-from napari_coseg.stages.mvsgc import Clustering
+from napari_coseg.ui.jobs import Fit
 
 _INK = QColor("#4aa3ff")
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
@@ -16,11 +16,11 @@ class ClusteringPlot(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.fit: tuple[tuple[str, ...], Clustering] | None = None
+        self.fit: Fit | None = None
         self.setMinimumHeight(6 * self.fontMetrics().height())
         self.setToolTip("How much each view counts, and the objective falling step by step.")
 
-    def draw(self, fit: tuple[tuple[str, ...], Clustering] | None) -> None:
+    def draw(self, fit: Fit | None) -> None:
         """Show the views' names with their clustering, or nothing."""
         self.fit = fit
         self.update()

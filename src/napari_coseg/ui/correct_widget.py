@@ -51,6 +51,7 @@ class CorrectWidget(Panel):
             "Next doubtful": (self._next, "N", "Go to the least confident image not yet seen."),
             "New class…": (self._new_class, "", "Add a class that gets masks of its own."),
             "Uncertainty": (self._uncertainty, "", "Show where a stroke would help most."),
+            "Run": (lambda: self.session.run("refine"), "", "Make or update the masks."),
             "Open…": (self._open, "", "Open a project."),
             "Save…": (self._save, "", "Save strokes, edits, marks, masks and settings."),
             "Apply learned…": (self._apply_learned, "", "Use what another group has learned."),
@@ -74,7 +75,7 @@ class CorrectWidget(Panel):
                 self._row("Object", "Background", "Erase"),
                 self._row(self.class_choice, "New class…"),
                 self._row("Accept", "Absent", "Next doubtful"),
-                self._row("Uncertainty", self.cancel_button),
+                self._row("Uncertainty", "Run", self.cancel_button),
             ],
             [
                 self._row("Open…", "Save…", "Apply learned…"),
@@ -88,11 +89,11 @@ class CorrectWidget(Panel):
         super().sync()
         workspace = self.session.workspace
         self.table.draw(workspace)
-        mark = review.mark_of(workspace, workspace.shown) if workspace else ""
+        mark = review.marks_of(workspace).get(workspace.shown) if workspace else ""
         self.buttons["Accept"].text = "Unlock" if mark == "accepted" else "Accept"
         self.buttons["Absent"].text = "Present" if mark == "absent" else "Absent"
         self.buttons["Export…"].enabled = not self.session.runner.busy
-        if mark and not self.session.failed:
+        if mark and not self.status_is_urgent:
             self.status.value = "This mask is locked: strokes do not change it."
         names = workspace.class_names if workspace else {OBJECT: "object"}
         if (classes := [(name, number) for number, name in names.items()]) != self._classes:

@@ -43,8 +43,6 @@ class CosegmentWidget(Panel):
         state = self.session.state("refine")
         self.run_button.enabled = state != "running"
         self.save_button.enabled = state != "missing" and not self.session.runner.busy
-        if state == "out of date" and not self.session.message:
-            self.status.value = "The masks are out of date."
 
     def _save(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self.native, "Folder for the masks"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -14,7 +14,9 @@ from napari_coseg.errors import cause
 from napari_coseg.io.links import NotFromFilesError
 from napari_coseg.io.projects import Project, open_project, save_project
 from napari_coseg.io.recovery import Recovery
-from napari_coseg.io.run_folder import PROJECT, RUN, open_results
+from napari_coseg.io.results import open_results
+from napari_coseg.io.run_folder import PROJECT, RUN
+from napari_coseg.steps import Given
 from napari_coseg.ui import layers, snapshots
 from napari_coseg.ui.reader import photo_layer
 from napari_coseg.ui.session import Session
@@ -35,6 +37,9 @@ class _Kept:
     work: object = None
     """The user's work as last written, to the project or for recovery."""
     path: Path | None = None
+    opened: Given = field(default_factory=dict)
+    """The work that the project held when it was opened."""
+    opened_at: float = 0.0
 
 
 def _work(project: Project) -> object:
@@ -51,6 +56,8 @@ class Keeper(QObject):
         self._session = session
         self._thread = ThreadPoolExecutor(1, "coseg-save")
         self._kept: WeakKeyDictionary[Workspace, _Kept] = WeakKeyDictionary()
+        self.problem = ""
+        """Why a write failed. It shows until the user saves or exports something."""
         self.writing = 0
         """How many writes are still to finish."""
         self._posted.connect(lambda action: action(), Qt.ConnectionType.QueuedConnection)
@@ -105,7 +112,12 @@ class Keeper(QObject):
         workspace, kept = self._state()
         assert kept.offer is not None
         project = open_project(kept.offer, workspace.group)
-        snapshots.apply(project, self._session)
+        now = snapshots.snapshot(self._session, workspace, results=False).maps
+        # Work that is newer than the opened project has its removals honoured too.
+        continues = kept.offer.stat().st_mtime > kept.opened_at
+        merged = snapshots.with_newer(project, now, kept.opened if continues else {})
+        snapshots.clear(workspace)
+        snapshots.apply(merged, self._session)
         offer, kept.offer, kept.work = kept.offer, None, None
         self._keep_safe(instead_of=None if project.notes else offer)
         self._session.report("Restored.", project.notes)
@@ -123,7 +135,9 @@ class Keeper(QObject):
         snapshots.apply(project, self._session)
         path = path if not path.is_dir() else path / PROJECT
         kept.path = path.with_name(PROJECT) if path.name == RUN else path
-        kept.work = _work(snapshots.snapshot(self._session, workspace, results=False))
+        now = snapshots.snapshot(self._session, workspace, results=False)
+        kept.work, kept.opened = _work(now), now.maps
+        kept.opened_at = (path if path.exists() else path.with_name(RUN)).stat().st_mtime
         self._session.report(f"Opened {path if path.exists() else path.parent}.", project.notes)
 
     def _state(self) -> tuple[Workspace, _Kept]:
@@ -169,16 +183,22 @@ class Keeper(QObject):
         self._write(write, None)
 
     def _write(self, write: Callable[[], Sequence[str]], outcome: str | None) -> None:
-        def done(outcome: str | None, problems: Sequence[str]) -> None:
+        def done(problems: Sequence[str]) -> None:
             self.writing -= 1
             if outcome is not None:
+                self.problem = ""
                 self._session.report(outcome, problems)
+
+        def failed(error: Exception) -> None:
+            self.writing -= 1
+            self.problem = f"Not saved. {cause(error)}"
+            self._session.tell(self.problem, failed=True)
 
         def work() -> None:
             try:
-                self._posted.emit(partial(done, outcome, write()))
+                self._posted.emit(partial(done, write()))
             except Exception as error:
-                self._posted.emit(partial(done, "Not saved.", [cause(error)]))
+                self._posted.emit(partial(failed, error))
 
         self.writing += 1
         if outcome is not None:

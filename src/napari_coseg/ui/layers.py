@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
-from napari_coseg.arrays import Array, Bytes, Packed, resize
+from napari_coseg.arrays import Array, Bytes, Packed
 from napari_coseg.errors import CosegError
-from napari_coseg.group import ImageGroup, Member, as_rgb
+from napari_coseg.group import ImageGroup, from_volume
 from napari_coseg.io.maps import at_working_size
-from napari_coseg.ui.stacks import MapStack, Stack
+from napari_coseg.pipeline import MOST_SUPERPIXELS
+from napari_coseg.ui.stacks import ImageStack, Stack
+from napari_coseg.units import calibrate
+from napari_coseg.volume import LazyArray, Volume, parse_axes
 
-MOST_SUPERPIXELS = 20_000
+_AXIS_NAMES = {"t": "T", "time": "T", "frame": "T", "z": "Z"}
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "units", "axis_labels")
 
 
@@ -35,19 +39,78 @@ def plane_shape(layer: Layer) -> tuple[int, ...]:
 
 def group_of(layer: Layer) -> ImageGroup:
     """Return the planes of an image layer as a group, without any padding."""
-    data, shape = data_of(layer), plane_shape(layer)
-    if isinstance(data, Stack) and not isinstance(data, MapStack):
-        return data.group
+    if isinstance(layer.data, ImageStack) and _own_volume(layer.data) is None:
+        return layer.data.group
+    return from_volume(volume_of(layer))
 
-    def member(place: tuple[int, ...]) -> Member:
-        name = "_".join(str(i).zfill(len(str(n))) for i, n in zip(place, shape, strict=False))
-        return Member(
-            name or "0",
-            (shape[-2], shape[-1]),
-            lambda size: resize(as_rgb(np.asarray(data[place])), size),
-        )
 
-    return [member(place) for place in np.ndindex(shape[:-2])]
+def volume_of(layer: Layer, axes: str | None = None) -> Volume:
+    """Return a layer's raw values with its scale, and with these axes or else its labels' own."""
+    data, told = data_of(layer), parse_axes(axes) if axes else _labelled_axes(layer)
+    if not isinstance(data, ImageStack):
+        told += "S" * (layer.rgb and len(told) == layer.ndim)
+        return Volume(data, told, layer.name, None, None, *_steps(layer, told))
+    volume = _own_volume(data) or _stacked(data, layer.name)
+    if len(told) != layer.ndim or set(told[:-2]) - set("ITZ"):
+        return volume.as_told(told, None)
+    lead = iter(told[:-2])
+    renamed = "".join(next(lead) if axis in "ITZ" else axis for axis in volume.axes)
+    steps, unit = _steps(layer, told)
+    return replace(volume, axes=renamed, steps=steps or volume.steps, unit=unit or volume.unit)
+
+
+def _own_volume(stack: ImageStack) -> Volume | None:
+    volume = stack.group[0].volume
+    return (
+        volume
+        if volume and volume.lead == stack.lead and stack.group[-1].volume is volume
+        else None
+    )
+
+
+def _stacked(stack: ImageStack, name: str) -> Volume:
+    """Return separate images as one volume of their raw values, calibrated as the first is."""
+    first, own = stack.group[0].raw(), stack.group[0].volume
+    if len({member.shape for member in stack.group}) > 1:
+        raise CosegError(f"The images of '{name}' differ in size, so they cannot share axes.")
+    shape = (*stack.lead, *first.shape)
+    data = LazyArray(shape, first.dtype, lambda key: stack.group[key[0] if stack.lead else 0].raw())
+    last = "C" if own and not own.is_colour else "S"
+    steps = {axis: step for axis, step in own.steps.items() if axis in "YX"} if own else {}
+    return Volume(
+        data, f"{'I' * len(stack.lead)}YX{last}", name, None, None, steps, own.unit if own else ""
+    )
+
+
+def _labelled_axes(layer: Layer) -> str:
+    labelled = [_AXIS_NAMES.get(str(label).lower(), "I") for label in layer.axis_labels[:-2]]
+    return "".join(axis if labelled.count(axis) == 1 else "I" for axis in labelled) + "YX"
+
+
+def _steps(layer: Layer, axes: str) -> tuple[dict[str, float], str]:
+    given = {
+        a: (step, str(unit)) for a, step, unit in zip(axes, layer.scale, layer.units, strict=False)
+    }
+    steps, unit = calibrate(given)
+    space = {axis: abs(float(step)) for axis, (step, _) in given.items() if axis in "ZYX"}
+    if unit or set(space.values()) == {1}:
+        return steps, unit
+    return steps | space, "units"  # Scaled, but nobody said to what.
+
+
+def calibration(volume: Volume) -> dict[str, Any]:
+    """Return the keywords that give a layer a volume's axes, scale and units."""
+    axes = f"{volume.lead_axes}YX"
+    in_space = "pixel" if volume.unit == "units" else volume.unit
+    units = [("s" if a == "T" else in_space) if a in volume.steps else "pixel" for a in axes]
+    scale = [volume.steps.get(axis, 1.0) for axis in axes]
+    return {"axis_labels": list(axes.lower()), "scale": scale, "units": units}
+
+
+def place_like(layer: Layer, model: Layer) -> None:
+    """Move a layer exactly over another."""
+    for name, value in placement(model).items():
+        setattr(layer, name, value)
 
 
 def placement(layer: Layer) -> dict[str, Any]:

@@ -90,6 +90,7 @@ OUTPUTS = {
 
 STYLES: dict[str, Style] = {
     **OUTPUTS,
+    "instances": Style(title="instances", dtype=np.uint32, look={"editable": False}),
     "strokes": Style(
         title="strokes",
         look={"colormap": colours(BACKGROUND_COLOUR, OBJECT_COLOUR, *CLASS_COLOURS), "opacity": 1},

@@ -45,6 +45,9 @@ class _Listener(QObject):
 class Panel(widgets.Container[Any]):
     """A view of the viewer's session. It holds no state, so it can be closed at any time."""
 
+    watches_masks = True
+    """Whether the status says so when the final masks are out of date."""
+
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__(labels=False)
         self.min_width = 280
@@ -119,5 +122,13 @@ class Panel(widgets.Container[Any]):
         self.cancel_button.enabled = self.session.runner.busy
         self.progress.setVisible(self.session.runner.busy)
         self._offer.visible = self.keeper.offer is not None
-        self.status.value = self.session.message
-        self.status.native.setStyleSheet("color: #ff7b72" if self.session.failed else "")
+        session, problem = self.session, self.keeper.problem
+        stale = self.watches_masks and session.state("refine") == "out of date"
+        message = (
+            "The masks are out of date: press Run."
+            if stale and not session.failed
+            else session.message
+        )
+        self.status.value = message if problem in message else f"{problem} {message}"
+        self.status_is_urgent = stale or session.failed or bool(problem)
+        self.status.native.setStyleSheet("color: #ff7b72" if session.failed or problem else "")

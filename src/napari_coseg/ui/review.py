@@ -31,10 +31,10 @@ def add_class(workspace: Workspace, name: str) -> int:
     return number
 
 
-def mark_of(workspace: Workspace, index: int) -> str:
-    """Return "accepted", "absent" or nothing."""
-    accepted = workspace.accepted.get(index)
-    return "" if accepted is None else "absent" if _is_empty(accepted) else "accepted"
+def marks_of(workspace: Workspace) -> dict[int, str]:
+    """Return "accepted" or "absent" for each image that is locked."""
+    masks = workspace.given()["accepted"]
+    return {index: "absent" if _is_empty(mask) else "accepted" for index, mask in masks.items()}
 
 
 def toggle(workspace: Workspace, index: int, mark: str) -> None:
@@ -42,7 +42,7 @@ def toggle(workspace: Workspace, index: int, mark: str) -> None:
     stack = workspace.stack("refine")
     if stack is None or index not in stack.results:
         raise CosegError("This image has no mask yet. Press Run first.")
-    before = mark_of(workspace, index)
+    before = marks_of(workspace).get(index)
     workspace.accepted.pop(index, None)
     if before == "absent":  # Its mask must be made again before it can be accepted.
         if index in workspace.set_aside:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
-from napari_coseg.ui.review import mark_of
+from napari_coseg.ui.review import marks_of
 from napari_coseg.ui.workspace import Workspace
 
 _INDEX = Qt.ItemDataRole.UserRole
@@ -59,10 +59,11 @@ class ReviewTable(QTableWidget):
 
 def _rows(workspace: Workspace) -> list[tuple[object, ...]]:
     stroked, edited = workspace.paint("strokes"), workspace.paint("refine")
+    marks = marks_of(workspace)
     rows: list[tuple[object, ...]] = []
     for index, member in enumerate(workspace.group):
         confidence = workspace.confidences.get(index)
         work = "edited" if index in edited else "stroked" if index in stroked else ""
         percent = None if confidence is None else round(100 * confidence)
-        rows.append((index + 1, member.name, percent, mark_of(workspace, index) or work))
+        rows.append((index + 1, member.name, percent, marks.get(index, work)))
     return rows

@@ -1,9 +1,8 @@
 """The state that all of a viewer's widgets share, and the runs that change it."""
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from napari.components import ViewerModel
@@ -13,17 +12,17 @@ from qtpy.QtWidgets import QApplication
 
 from napari_coseg.arrays import Packed
 from napari_coseg.cache import FeatureCache
-from napari_coseg.errors import CosegError, UnreadableImageError, cause
+from napari_coseg.errors import CosegError, cause
 from napari_coseg.learned import Learned
 from napari_coseg.memo import Memo
 from napari_coseg.pipeline import Pipeline
 from napari_coseg.progress import Progress
 from napari_coseg.settings import Settings
-from napari_coseg.stages.mvsgc import Clustering
-from napari_coseg.steps import GIVEN_TO, upstream_of
-from napari_coseg.ui import layers
+from napari_coseg.steps import GIVEN_TO, UPSTREAM, upstream_of
+from napari_coseg.ui import jobs, layers
 from napari_coseg.ui.outputs import OUTPUTS
 from napari_coseg.ui.runner import Runner
+from napari_coseg.ui.stacks import MapStack
 from napari_coseg.ui.workspace import Workspace
 
 _QUICK = ("side.", "mvsgc.", "masks.share", "strokes.")
@@ -56,7 +55,7 @@ class Session(QObject):
         self.settings = Settings()
         self.workspace: Workspace | None = None
         self.message, self.failed = "", False
-        self.clustering: tuple[tuple[str, ...], Clustering] | None = None
+        self.clustering: jobs.Fit | None = None
         """The views and the fit of the last run that clustered."""
         self.runner = Runner()
         self.runner.ended.connect(self._ended)
@@ -67,6 +66,7 @@ class Session(QObject):
         self._shown = 0
         self._versions: dict[str, int] = {}
         self._paint: dict[str, dict[int, Packed]] = {}
+        self._painted_in: Callable[[], Workspace | None] = lambda: None
         self._after_paint = QTimer(self)
         self._after_paint.setSingleShot(True)
         self._after_paint.timeout.connect(self._take_paint)
@@ -90,10 +90,11 @@ class Session(QObject):
 
     def choose(self, source: Layer | None) -> None:
         """Work on this image layer from now on."""
-        kept = (w for w in self._workspaces if w.data is w.source.data and w.source is source)
-        workspace = next(kept, None)
+        workspace = next((w for w in self._workspaces if w.is_of(source)), None)
         if source is not None and workspace is None:
             self._workspaces.append(workspace := Workspace(self.viewer, source, self._painted))
+            for event in ("data", "scale", "units", "axis_labels"):
+                source.events[event].connect(self._source_changed)
         if workspace is not self.workspace:
             self.cancel()
             self.workspace, self._memo, self.clustering = workspace, Memo(), None
@@ -142,34 +143,55 @@ class Session(QObject):
 
     def run(self, *names: str, reread: bool = False) -> None:
         """Make or update the layers of these outputs. `reread` reads the images afresh."""
-        if self.workspace is not None:
-            self.choose(self.workspace.source)  # Its data may have been replaced.
-        workspace = self.chosen()
+        self.chosen()
         if reread:
             self._memo = Memo()
         self._paint = self._read_paint()
         wanted = [name for name in OUTPUTS if name in {*names, *self._running}]
+        inputs = {name: self._inputs(name) for name in wanted}
         stages = upstream_of(*(OUTPUTS[name].stage for name in wanted))
         try:
-            stand_ins = {}
-            for kind, layer in workspace.stand_ins.items():
-                if GIVEN_TO[kind] in stages:
-                    layers.check_fits(layer, workspace.source)
-                    stand_ins[kind] = layers.frozen_data(layer)
-            pipeline = replace(self._pipeline(), cache=FeatureCache())
+            self.start(
+                lambda p: jobs.fill_layers(
+                    p, wanted, lambda: self._shown, self._show, self._finish
+                ),
+                stages,
+            )
         except CosegError as error:
             self.tell(str(error), failed=True)
-            return
-        inputs = {name: self._inputs(name) for name in wanted}
-        self._running, self._shown = dict(inputs), workspace.shown
-        self.runner.start(partial(self._job, workspace, pipeline, stand_ins, inputs))
+        else:
+            self._running = dict(inputs)
+            self.changed.emit()
+
+    def start(
+        self,
+        job: Callable[[Pipeline], Iterator[Callable[[], object]]],
+        stages: Container[str] = UPSTREAM,
+    ) -> None:
+        """Hand the pipeline to a job on the worker's thread, with these stages' stand-ins."""
+        workspace, stand_ins = self.chosen(), {}
+        for kind, layer in workspace.stand_ins.items():
+            if GIVEN_TO[kind] in stages:
+                layers.check_fits(layer, workspace.source)
+                stand_ins[kind] = layers.frozen_data(layer)
+        pipeline = replace(self._pipeline(), cache=FeatureCache())
+
+        def work(progress: Progress) -> Iterator[Callable[[], object]]:
+            given = dict(pipeline.given)
+            for kind, data in stand_ins.items():
+                given[kind] = layers.read_stand_in(kind, data, workspace.lead, pipeline.group)
+            return job(replace(pipeline, given=given, progress=progress))
+
+        self._running, self._shown = {}, workspace.shown
+        self.runner.start(work)
         self.tell("")
 
     def update(self) -> None:
         """Take in what the user has painted, accepted or taught, and let the layers follow."""
         before, following = self._paint, self._up_to_date()
         self._paint = self._read_paint()
-        restroked = self._paint.get("strokes") != before.get("strokes")
+        if restroked := self._paint.get("strokes") != before.get("strokes"):
+            self.chosen().yield_to_strokes(before.get("strokes", {}), self._paint["strokes"])
         self._follow([*following, *["refine"] * restroked])
         self.edited.emit()
         self.changed.emit()
@@ -199,62 +221,24 @@ class Session(QObject):
         self.message, self.failed = message, failed
         self.changed.emit()
 
-    def _job(
-        self,
-        workspace: Workspace,
-        pipeline: Pipeline,
-        stand_ins: dict[str, Any],
-        inputs: dict[str, object],
-        progress: Progress,
-    ) -> Iterator[Callable[[], object]]:
-        """Runs on the worker's thread, so it touches no layer."""
-        given = dict(pipeline.given)
-        for kind, data in stand_ins.items():
-            given[kind] = layers.read_stand_in(kind, data, workspace.lead, workspace.group)
-        pipeline = replace(pipeline, given=given, progress=progress)
-        refines, failures = "refine" in inputs, dict(pipeline.survey()[1])
-        for index in pipeline.run(lambda: self._shown, refines=refines):
-            try:
-                results = {
-                    name: Packed.of(OUTPUTS[name].compute(pipeline, index)) for name in inputs
-                }
-            except UnreadableImageError as error:
-                failures[index] = pipeline.failure(index, error)
-                continue
-            confidence = {index: pipeline.confidence(index)} if refines else {}
-            yield partial(self._show, workspace, index, results, confidence)
-        clustered = not {"masks", "refine"}.isdisjoint(inputs) and pipeline.clusters
-        clustering = (pipeline.settings.views.use, pipeline.clustering()) if clustered else None
-        yield partial(self._finish, workspace, clustering, failures)
-
-    def _show(
-        self,
-        workspace: Workspace,
-        index: int,
-        results: dict[str, Packed],
-        confidence: dict[int, float],
-    ) -> None:
-        workspace.confidences |= confidence
-        for name, result in results.items():
-            if name in self._running:  # Unless its layer was deleted meanwhile.
-                workspace.made_from.pop(name, None)
-                workspace.show(name, index, result)
-
-    def _finish(
-        self,
-        workspace: Workspace,
-        clustering: tuple[tuple[str, ...], Clustering] | None,
-        failures: Mapping[int, str],
-    ) -> None:
-        workspace.made_from |= self._running
-        self.clustering = clustering or self.clustering
-        done = len(workspace.group) - len(failures)
-        self.report(f"Done: {done} image{'s' * (done != 1)}.", list(failures.values()))
-
     def report(self, outcome: str, problems: Sequence[str]) -> None:
         """Tell how something went, with its first few problems."""
         more = [f"And {len(problems) - 3} more."] * (len(problems) > 3)
         self.tell(" ".join([outcome, *problems[:3], *more]), failed=bool(problems))
+
+    def _show(self, done: jobs.ImageDone) -> None:
+        workspace = self.chosen()  # Choosing other images cancels a run.
+        if done.confidence is not None:
+            workspace.confidences[done.number] = done.confidence
+        for name, result in done.results.items():
+            if name in self._running:  # Unless its layer was deleted meanwhile.
+                workspace.made_from.pop(name, None)
+                workspace.show(name, done.number, result)
+
+    def _finish(self, done: jobs.GroupDone) -> None:
+        self.chosen().made_from |= self._running
+        self.clustering = done.fit or self.clustering
+        self.report(done.outcome, done.failures)
 
     def _ended(self, error: Exception | None) -> None:
         self._running = {}
@@ -295,7 +279,8 @@ class Session(QObject):
 
     # What happens in the viewer
 
-    def _painted(self) -> None:
+    def _painted(self, workspace: Workspace) -> None:
+        self._painted_in = weakref.ref(workspace)
         self._after_paint.start(0)
 
     def _read_paint(self) -> dict[str, dict[int, Packed]]:
@@ -304,8 +289,25 @@ class Session(QObject):
     def _take_paint(self) -> None:
         if QApplication.mouseButtons() != Qt.MouseButton.NoButton:  # The stroke goes on.
             self._after_paint.start(10)
-        else:
+        elif (workspace := self._painted_in()) in self._workspaces:
+            if workspace is not self.workspace:  # Painting on a group's layer chooses that group.
+                self.choose(workspace.source)
+                self.run("refine")
             self.update()
+
+    def _source_changed(self, event: Any) -> None:
+        """Keep the user's work if new data has the old shape; otherwise start afresh."""
+        for workspace in self._workspaces:
+            if workspace.is_of(event.source):
+                if workspace is self.workspace:
+                    self.cancel()
+                    self._memo = Memo()
+                workspace.reread()
+                if event.type == "data":
+                    workspace.made_from.clear()
+        if self.workspace is not None:
+            self.choose(self.workspace.source)
+        self.changed.emit()
 
     def _stepped(self) -> None:
         if self.workspace is not None and self._shown != (shown := self.workspace.shown):
@@ -321,7 +323,8 @@ class Session(QObject):
         for layer in self.viewer.layers:
             layer.events.name.connect(self._renamed)
         if self.workspace is None:
-            self.choose(next(iter(self.candidates()), None))
+            brought = (x for x in self.candidates() if not isinstance(x.data, MapStack))
+            self.choose(next(brought, None))
         self.changed.emit()
 
     def _renamed(self) -> None:

@@ -1,11 +1,14 @@
 """From what is in the viewer to a project, and back."""
 
+from dataclasses import replace
+
 import numpy as np
 from napari.layers import Image, Labels
 
 from napari_coseg.arrays import Packed
 from napari_coseg.io.projects import EDITS, FULL_SIZE, RESULTS, SET_ASIDE, Project
 from napari_coseg.settings import OPTIONS
+from napari_coseg.steps import Given
 from napari_coseg.ui import layers
 from napari_coseg.ui.session import Session
 from napari_coseg.ui.stacks import MapStack
@@ -28,6 +31,7 @@ def snapshot(session: Session, workspace: Workspace, *, results: bool) -> Projec
         dict(workspace.class_names),
         dict(workspace.confidences) if results else {},
         workspace.learned,
+        up_to_date=session.state("refine") == "up to date",
     )
 
 
@@ -57,10 +61,33 @@ def apply(project: Project, session: Session) -> None:
             for index, packed in of_layer.items():
                 layer.data.set_paint(index, packed)
             layer.refresh()
-    if RESULTS in maps:
+    if RESULTS in maps and project.up_to_date:
         session.take_as_done("refine")
     else:
         session.run("refine")
+
+
+def with_newer(older: Project, now: Given, at_first: Given) -> Project:
+    """Return recovered work under whatever the user has done since the maps were `at_first`."""
+    maps = {kind: dict(of_kind) for kind, of_kind in older.maps.items()}
+    for kind, of_kind in now.items():
+        for index, packed in of_kind.items():
+            if packed != at_first.get(kind, {}).get(index):
+                under = maps.setdefault(kind, {}).get(index)
+                if under and kind != "accepted":
+                    packed = Packed.of(np.where(top := packed.unpack(), top, under.unpack()))
+                maps[kind][index] = packed
+    return replace(older, maps=maps)
+
+
+def clear(workspace: Workspace) -> None:
+    """Remove the user's paint and marks."""
+    workspace.accepted.clear()
+    workspace.set_aside.clear()
+    for name in (*PAINT_KINDS, "refine", "strokes"):
+        for index in workspace.paint(name):
+            workspace.layers[name].data.set_paint(index, None)
+            workspace.layers[name].refresh()
 
 
 def _as_paint(values: Packed) -> Packed:

@@ -6,6 +6,7 @@ Each frame lies in the top left corner; the rest is padding, which exists only f
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import DTypeLike
 
 from napari_coseg.arrays import Array, Packed, digest, painted_over, resize, shape_of
 from napari_coseg.errors import UnreadableImageError
-from napari_coseg.group import ImageGroup
+from napari_coseg.group import ImageGroup, Member
 
 
 class Stack(ABC):
@@ -86,25 +87,49 @@ class Stack(ABC):
         return frame
 
 
-class PhotoStack(Stack):
+class ImageStack(Stack):
     """A group's images, decoded when they are shown."""
 
-    def __init__(self, group: ImageGroup) -> None:
-        super().__init__(group, (len(group),), np.uint8, (3,))
-        self._recent: LRUCache[int, Array] = LRUCache(2)
+    @cached_property
+    def _recent(self) -> LRUCache[int, Array]:
+        return LRUCache(2)
+
+    @abstractmethod
+    def _read(self, member: Member) -> Array: ...
 
     def frame(self, index: int) -> Array:
         if (frame := self._recent.get(index)) is None:
-            member = self.group[index]
             try:
-                frame = self._padded(resize(member.read(member.shape), member.shape))
+                frame = self._padded(self._read(self.group[index]))
             except UnreadableImageError:  # It shows as black; a run says why.
-                frame = np.zeros(self.frame_shape, np.uint8)
+                frame = np.zeros(self.frame_shape, self.dtype)
             self._recent[index] = frame
         return frame
 
     def __deepcopy__(self, _: object) -> Self:
         return self
+
+
+class PhotoStack(ImageStack):
+    """Any images, as 8-bit colour."""
+
+    def __init__(self, group: ImageGroup, lead: tuple[int, ...]) -> None:
+        super().__init__(group, lead, np.uint8, (3,))
+
+    def _read(self, member: Member) -> Array:
+        return member.read(member.shape)
+
+
+class ValueStack(ImageStack):
+    """The planes of one file, with the values that it stores."""
+
+    def __init__(self, group: ImageGroup, lead: tuple[int, ...]) -> None:
+        first = self._read(group[0])
+        super().__init__(group, lead, first.dtype, first.shape[2:])
+
+    def _read(self, member: Member) -> Array:
+        raw = member.raw()
+        return raw[..., 0] if raw.shape[2] == 1 else raw
 
 
 class MapStack(Stack):

@@ -35,7 +35,6 @@ _STAND_INS: dict[str, tuple[Any, str, str]] = {
     ),
 }
 _NEEDS = {
-    "saliency.use_group": ("saliency.prior", "learned"),
     "side.background": ("side.thresholds", "fixed"),
     "side.foreground": ("side.thresholds", "fixed"),
     "masks.share": ("masks.method", "auto"),
@@ -60,6 +59,7 @@ class StageWidget(Panel):
     sections: tuple[str, ...]
     stand_ins: tuple[str, ...] = ()
     hint = ""
+    watches_masks = False
 
     def __init__(self, viewer: napari.viewer.Viewer) -> None:
         super().__init__(viewer)

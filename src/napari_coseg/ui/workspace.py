@@ -1,7 +1,7 @@
 """One image layer with the layers made from it. Layers are known by identity, never by name."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -25,12 +25,19 @@ def _as_values(paint: Packed) -> Packed:
     return Packed.of(painted_over(np.zeros(paint.shape, np.uint8), paint))
 
 
+@lru_cache(maxsize=1024)
+def _edited(mask: Packed, paint: Packed | None) -> Packed:
+    return Packed.of(painted_over(mask.unpack(), paint)) if paint else mask
+
+
 class Workspace:
     """Holds what belongs to a group for as long as its layer is in the viewer."""
 
-    def __init__(self, viewer: ViewerModel, source: Layer, on_paint: Callable[[], None]) -> None:
-        self._viewer, self.source, self._on_paint = weakref.ref(viewer), source, on_paint
-        self.data = source.data
+    def __init__(
+        self, viewer: ViewerModel, source: Layer, on_paint: Callable[["Workspace"], None]
+    ) -> None:
+        self._viewer, self.source, self._tell_of_paint = weakref.ref(viewer), source, on_paint
+        self.shape = layers.plane_shape(source)
         self.group = layers.group_of(source)
         self.lead = layers.plane_shape(source)[:-2]
         self.layers: dict[str, Layer] = {}
@@ -58,6 +65,10 @@ class Workspace:
         """The index of the image on screen."""
         return layers.shown_index(self.viewer, self.source)
 
+    def is_of(self, layer: Layer | None) -> bool:
+        """Say whether this is the workspace of a layer, whose data has kept its shape."""
+        return layer is self.source and self.shape == layers.plane_shape(self.source)
+
     def stack(self, name: str) -> MapStack | None:
         """Return the data of an output's layer, if it has one.
 
@@ -84,7 +95,33 @@ class Workspace:
         """Return all that the user has painted or accepted, as the pipeline takes it."""
         strokes = {index: _as_values(paint) for index, paint in self.paint("strokes").items()}
         paint = {kind: self.paint(name) for name, kind in PAINT_KINDS.items()}
-        return {**paint, "strokes": strokes, "accepted": dict(self.accepted)}
+        edits = self.paint("refine")
+        accepted = {i: _edited(mask, edits.get(i)) for i, mask in self.accepted.items()}
+        return {**paint, "strokes": strokes, "accepted": accepted}
+
+    def reread(self) -> None:
+        """Take the source's data and calibration as they are now. Its shape must be the same."""
+        self.group = layers.group_of(self.source)
+        for name, stack in self._stacks.items():
+            stack.group = self.group
+            layers.place_like(self.layers[name], self.source)
+
+    def yield_to_strokes(self, before: Mapping[int, Packed], now: Mapping[int, Packed]) -> None:
+        """Remove the brush edits that lie under new strokes, since a stroke is law."""
+        stack = self.stack("refine")
+        for index, paint in self.paint("refine").items():
+            if (
+                stack
+                and index in now
+                and now[index] != before.get(index)
+                and index not in self.accepted
+            ):
+                strokes, edits = now[index].unpack(), paint.unpack()
+                edits[
+                    (strokes > 0) & (strokes != (before[index].unpack() if index in before else 0))
+                ] = 0
+                stack.set_paint(index, Packed.of(edits) if edits.any() else None)
+                self.layers["refine"].refresh()
 
     def go_to(self, index: int) -> None:
         """Bring an image on screen."""
@@ -111,7 +148,8 @@ class Workspace:
                 setattr(layer, attribute, value)
             layer.events.data.connect(self._on_paint)
             for other, older in self.layers.items():
-                older.visible &= not (output.covers and STYLES[other].covers)
+                if output.covers and STYLES[other].covers:
+                    older.visible = False
             self.layers[name], self._stacks[name] = layer, stack
             self._add_below_strokes(layer)
         return self.layers[name]
@@ -134,6 +172,9 @@ class Workspace:
         self.stand_ins = {kind: own for kind, own in self.stand_ins.items() if own is not layer}
         return names
 
+    def _on_paint(self) -> None:
+        self._tell_of_paint(self)
+
     def _add_below_strokes(self, layer: Layer) -> None:
         """Add a layer without taking the brush out of the user's hand."""
         everything, strokes = self.viewer.layers, self.layers.get("strokes")
@@ -144,7 +185,8 @@ class Workspace:
             mode = strokes.mode
             everything.insert(everything.index(strokes), layer)
             if active is strokes:
-                everything.selection.active, strokes.mode = strokes, mode
+                everything.selection.active = strokes
+                strokes.mode = mode
 
     def _shows_one_image(self) -> bool:
         dims = self.viewer.dims

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from napari_coseg.errors import CosegError
+from napari_coseg.files import write_atomically
 from napari_coseg.group import from_arrays
-from napari_coseg.io.exports import Labelled, export
+from napari_coseg.io.exports import Labelled, check_not_input, export
+from napari_coseg.io.mask_files import targets
+from napari_coseg.io.stack_files import encode_stack
 from napari_coseg.ui.stacks import MapStack
 
 
@@ -29,7 +32,14 @@ def labelled(data: Any) -> Labelled:
 def _write(form: str, path: str, data: Any, _: dict[str, Any]) -> list[str]:
     if form == "cutouts" and not isinstance(data, MapStack):
         raise CosegError("Cut-outs need a masks layer made by Co-segment, which knows its images.")
-    if problems := export(labelled(data), form, Path(path)):
+    if isinstance(data, MapStack) and data.dtype == np.uint32:
+        if form != "tiff" or len(targets(data.group)) > 1:
+            raise CosegError(
+                "Instances can be saved only as the TIFF stack of one stack of images."
+            )
+        check_not_input(data.group, Path(path))
+        write_atomically(Path(path), encode_stack(data.group[0], data.unpadded))
+    elif problems := export(labelled(data), form, Path(path)):
         raise CosegError("Some masks were not written.\n" + "\n".join(problems))
     return [path]
 

@@ -1,0 +1,73 @@
+"""Label images of a volume as one TIFF, with the volume's axes and calibration."""
+
+import io
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from napari_coseg.arrays import Array
+from napari_coseg.errors import UnreadableImageError
+from napari_coseg.group import Member
+from napari_coseg.io.readers import open_file
+
+
+def encode_stack(
+    first: Member, planes: Callable[[int], Array], software: str = "napari-coseg"
+) -> bytes:
+    """Return a TIFF of the planes of the volume that `first` belongs to, or of it alone.
+
+    8-bit planes are written as ImageJ does. It has no 32-bit integers, so those are OME-TIFF.
+    """
+    volume, dtype = first.volume, planes(0).dtype
+    lead, named = (volume.lead, volume.lead_axes) if volume else ((), "")
+    steps, unit = (volume.steps, volume.unit) if volume else ({}, "")
+    # Both formats know only T and Z, in that order.
+    numbers = np.arange(int(np.prod(lead))).reshape(lead)
+    if named == "ZT":
+        numbers, named = numbers.T, "TZ"
+    elif named not in ("", "T", "Z", "TZ"):
+        numbers, named = (numbers, "TZ") if len(lead) == 2 else (numbers.ravel(), "Z")
+    metadata: dict[str, Any] = {"axes": f"{named}YX"}
+    if is_imagej := dtype == np.uint8:
+        described = {
+            "unit": unit.replace("µ", "u"),
+            "spacing": steps.get("Z"),
+            "finterval": steps.get("T"),
+        }
+    else:
+        described = {"TimeIncrement": steps.get("T")}
+        for axis in steps.keys() & set("ZYX"):
+            described |= {f"PhysicalSize{axis}": steps[axis], f"PhysicalSize{axis}Unit": unit}
+    buffer = io.BytesIO()
+    tifffile.imwrite(
+        buffer,
+        (planes(int(number)) for number in numbers.flat),
+        shape=(*numbers.shape, *first.shape),
+        dtype=dtype,
+        imagej=is_imagej,
+        ome=not is_imagej,
+        photometric="minisblack",
+        compression="zlib",
+        resolution=(1 / steps.get("X", 1), 1 / steps.get("Y", 1)),
+        resolutionunit="none",
+        software=software,
+        metadata=metadata | {key: value for key, value in described.items() if value},
+    )
+    return buffer.getvalue()
+
+
+def read_planes(path: Path, members: Sequence[Member]) -> list[Callable[[], Array]]:
+    """Return a reader of each plane of a label stack, in the order of the images that it is for."""
+    planes = open_file(path)
+    if len(planes) != len(members):
+        values = planes[0].raw()  # If it is broken, this says why.
+        if len(planes) == 1 and values.shape[2] == len(members):  # tifffile takes 3 or 4 for RGB.
+            return [values[..., index].copy for index in range(len(members))]
+        raise UnreadableImageError(f"it has {len(planes)} planes, but its image has {len(members)}")
+    theirs, ours = planes[0].volume, members[0].volume
+    if theirs and ours and theirs.lead_axes == ours.lead_axes[::-1] and len(ours.lead) == 2:
+        planes = sorted(planes, key=lambda plane: plane.place[::-1])
+    return [lambda plane=plane: plane.raw().max(2) for plane in planes]  # type: ignore[misc]

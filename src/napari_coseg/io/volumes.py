@@ -1,0 +1,195 @@
+"""Open files that name their axes, or hold several frames, without loading them."""
+
+import logging
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import ImageSequence
+
+from napari_coseg.arrays import Array
+from napari_coseg.errors import UnreadableImageError, cause
+from napari_coseg.io.decoding import opened
+from napari_coseg.units import calibrate
+from napari_coseg.volume import AXES, MOST_PIXELS, LazyArray, Volume
+
+VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm"})
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # We name the cause, in one line.
+
+
+def open_volumes(path: Path) -> list[Volume]:
+    """Return a file's volumes, or none if it is a plain picture, for Pillow to read."""
+    suffix = path.suffix.lower()
+    opener = _video if suffix in VIDEO_SUFFIXES else _OPENERS.get(suffix)
+    try:
+        return opener(path) if opener else []
+    except UnreadableImageError:
+        raise
+    except Exception as error:  # Decoders raise many kinds.
+        raise UnreadableImageError(cause(error)) from error
+
+
+def _known(axes: str) -> str:
+    """Call every axis that we have no use for I."""
+    return "".join(axis if axis in AXES else "I" for axis in axes.upper())
+
+
+# TIFF
+
+
+def _tiff(path: Path) -> list[Volume]:
+    with tifffile.TiffFile(path) as file:
+        everything = [s for s in file.series if not s.keyframe.is_reduced] or file.series
+        if not everything:
+            raise UnreadableImageError("it holds no image")
+        volumes = []
+        for number, series in enumerate(everything):
+            steps, unit = _calibration(file, number)
+            axes, page = _known(series.axes), series.keyframe
+            if "S" in axes and page.photometric in (0, 1) and file.is_shaped:
+                axes = axes.replace("S", "I" if axes[-1] != "S" else "C")
+            is_picture = (
+                set(axes) <= set("YXS") and page.bitspersample <= 8 and page.sampleformat == 1
+            )
+            needs_pillow = page.photometric not in (1, 2) or page.tags.valueof(274, 1) != 1
+            if len(everything) == 1 and is_picture and (needs_pillow or not steps):
+                return []
+            at = path, path.stat().st_mtime_ns, file.series.index(series)
+            data = LazyArray(series.shape, series.dtype, lambda key, at=at: _tiff_array(*at)[key])  # type: ignore[misc]
+            several = number if len(everything) > 1 else None
+            volumes.append(Volume(data, axes, path.name, path, None, steps, unit, several))
+        return volumes
+
+
+@lru_cache(maxsize=4)
+def _tiff_array(path: Path, _modified: int, series: int) -> Any:
+    import zarr
+
+    return zarr.open(tifffile.imread(path, aszarr=True, series=series, level=0), mode="r")
+
+
+def _calibration(file: tifffile.TiffFile, series: int) -> tuple[dict[str, float], str]:
+    """Read OME's or ImageJ's calibration. Plain dots an inch are for printers, and are ignored."""
+    if file.is_ome and file.ome_metadata:
+        images = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]
+        pixels = (images[series] if isinstance(images, list) else images)["Pixels"]
+        sizes = {
+            a: (pixels.get(f"PhysicalSize{a}"), pixels.get(f"PhysicalSize{a}Unit", "µm"))
+            for a in "ZYX"
+        }
+        interval = pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s")
+        return calibrate({"T": interval, **sizes})
+    imagej, (across, down) = file.imagej_metadata or {}, file.pages.first.resolution
+    unit = str(imagej.get("unit", ""))
+    return calibrate(
+        {
+            "T": (imagej.get("finterval"), str(imagej.get("tunit", "s"))),
+            "Z": (imagej.get("spacing", 1), str(imagej.get("zunit", unit))),  # ImageJ omits a 1.
+            "Y": (down and 1 / down, str(imagej.get("yunit", unit))),
+            "X": (across and 1 / across, unit),
+        }
+    )
+
+
+# OME-Zarr
+
+
+def _zarr(path: Path) -> list[Volume]:
+    import zarr
+
+    root: Any = zarr.open_group(path, mode="r")
+    scales = root.attrs.get("ome", root.attrs).get("multiscales")
+    if not scales:
+        raise UnreadableImageError(
+            "it is not an OME-Zarr image; for a plate, name one of its fields"
+        )
+    finest = scales[0]["datasets"][0]
+    described = [{"name": a} if isinstance(a, str) else a for a in scales[0].get("axes", "tczyx")]
+    axes = _known("".join(a["name"] if len(a["name"]) == 1 else "I" for a in described))
+    units = {axis: a.get("unit", "") for axis, a in zip(axes, described, strict=True)}
+    sizes = np.ones(len(axes))
+    for owner in (finest, scales[0]):
+        for transform in owner.get("coordinateTransformations", ()):
+            sizes *= transform.get("scale", 1)
+    steps, unit = calibrate(
+        {axis: (size, units[axis]) for axis, size in zip(axes, sizes, strict=True)}
+    )
+    return [Volume(root[finest["path"]], axes, path.name, path, None, steps, unit)]
+
+
+# Animations and video
+
+
+def _animation(path: Path) -> list[Volume]:
+    with opened(path) as image:
+        count, shape = getattr(image, "n_frames", 1), (image.height, image.width, 3)
+    if count == 1:
+        return []
+    if count * shape[0] * shape[1] > 4 * MOST_PIXELS:
+        raise UnreadableImageError(
+            f"its frames exceed {4 * MOST_PIXELS // 10**6} megapixels in all"
+        )
+
+    @lru_cache(maxsize=1)
+    def frames() -> Array:  # Each builds on the one before, so they are decoded together.
+        with opened(path) as image:
+            return np.stack([np.asarray(x.convert("RGB")) for x in ImageSequence.Iterator(image)])
+
+    return [
+        Volume(
+            LazyArray((count, *shape), np.uint8, lambda key: frames()[key]), "TYXS", path.name, path
+        )
+    ]
+
+
+class _Video:
+    """Decodes forward from the last frame, or from the keyframe before the one asked for."""
+
+    def __init__(self, path: Path) -> None:
+        import av
+
+        self._file, self._lock = av.open(str(path)), Lock()
+        self._stream = self._file.streams.video[0]
+        packets = [
+            (p.pts, p.is_keyframe)
+            for p in self._file.demux(self._stream)
+            if p.size and not p.is_discard
+        ]
+        self._times = sorted(time for time, _ in packets if time is not None)
+        self._keys = sorted(time for time, is_key in packets if is_key and time is not None)
+        self._frames: Any = None
+        self._at = float("inf")
+        self.interval = 1 / float(self._stream.average_rate or 1)
+        self.shape = (len(self._times), *self.frame(0).shape)
+
+    def frame(self, index: int) -> Array:
+        """Return one upright RGB frame."""
+        with self._lock:
+            time = self._times[index]
+            start = self._keys[max(0, bisect_right(self._keys, time) - 1)]
+            if not start <= self._at < time:
+                self._file.seek(start, stream=self._stream)
+                self._frames = self._file.decode(self._stream)
+            self._at = float("inf")
+            frame = next(frame for frame in self._frames if frame.pts >= time)
+            self._at = frame.pts
+            return np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+
+
+def _video(path: Path) -> list[Volume]:
+    video = _Video(path)
+    data = LazyArray(video.shape, np.uint8, lambda key: video.frame(key[0])[key[1:]])
+    return [Volume(data, "TYXS", path.name, path, steps={"T": video.interval})]
+
+
+_OPENERS: dict[str, Callable[[Path], list[Volume]]] = {
+    **dict.fromkeys((".tif", ".tiff"), _tiff),
+    **dict.fromkeys((".gif", ".png", ".webp"), _animation),
+    ".zarr": _zarr,
+}
