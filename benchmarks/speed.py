@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/speed.py GROUP... [--peer SCRIPT] [--preset NAME]
 
-A GROUP holds images/. SCRIPT is called as `SCRIPT {vgg,dinov2} GROUP...` and must end with a line
-whose last number is Convpaint's seconds an image. Every timed run starts with an empty feature
+A GROUP holds images/. SCRIPT is called as `SCRIPT {vgg,dinov2} GROUP...` and must end with
+"train 1.0 s 0.3 s/image". Every timed run starts with an empty feature
 cache and with its models loaded, but for the command line, which is a whole new process.
 Needs a display, for the widget.
 """
@@ -20,6 +20,7 @@ from pathlib import Path
 import napari
 import torch
 from common import print_table, wait_for
+from qtpy.QtTest import QTest
 
 from napari_coseg import cosegment
 from napari_coseg.api import prepare
@@ -59,6 +60,7 @@ def widget(viewer, folder, preset):
     viewer.open(str(folder), plugin="napari-coseg")
     session = session_of(viewer)
     session.settings = PRESETS[preset]
+    QTest.qWait(1000)  # Until the new layer is drawn.
     return timed(lambda _: (session.run("refine"), wait_for(lambda: not session.runner.busy)))
 
 
@@ -69,10 +71,14 @@ def clustering(folder, preset):
 
 def peer(script, model, group):
     done = subprocess.run([sys.executable, script, model, group], capture_output=True, check=True)
-    return float(done.stdout.split()[-2])
+    *_, training, _, each, _ = done.stdout.split()
+    return {
+        f"Convpaint, {model}": float(each),
+        f"Convpaint, {model}: training, once": float(training),
+    }
 
 
-def measure(viewer, group, preset, script):
+def measure(viewer, group, preset, script, models):
     folder = group / "images"
 
     def to_files(out):
@@ -89,16 +95,16 @@ def measure(viewer, group, preset, script):
     }
     column = {row: value / len(open_group(folder)) for row, value in seconds.items()}
     if script and (group / "scribbles").is_dir():
-        column |= {f"Convpaint, {model}": peer(script, model, group) for model in ("dinov2", "vgg")}
-    return column | {
-        "Files to files / backbone": column["Files to files"] / column["Bare backbone"]
-    }
+        for model in models:
+            column |= peer(script, model, group)
+    return column
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="+", type=Path)
     parser.add_argument("--peer", type=Path)
+    parser.add_argument("--models", nargs="+", default=["dinov2", "vgg"], help="Convpaint's")
     parser.add_argument("--preset", default="default", choices=PRESETS)
     arguments = parser.parse_args()
     # A child's peak includes the parent's memory at the fork, so this comes first.
@@ -111,7 +117,7 @@ if __name__ == "__main__":
     widget(viewer, arguments.groups[0] / "images", arguments.preset)
     columns = {
         f"{group.name} ({len(open_group(group / 'images'))})": measure(
-            viewer, group, arguments.preset, arguments.peer
+            viewer, group, arguments.preset, arguments.peer, arguments.models
         )
         for group in arguments.groups
     }

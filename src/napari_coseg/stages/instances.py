@@ -17,17 +17,20 @@ def split(mask: Bools, cores: Floats | None = None) -> Ints:
 
     `cores` is the field network's second map. Without it, objects part at their necks.
     """
+    if not mask.any():
+        return np.zeros(mask.shape, np.uint32)
     if cores is None:
         height = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 5)
         relative = np.log1p(cv2.GaussianBlur(np.minimum(height, 1e4), (0, 0), 1))
         seeds = h_maxima(relative, 0.2) > 0
     else:
-        height = resize(cv2.GaussianBlur(cores, (0, 0), 1), shape_of(mask))
-        seeds = height > 0.4
+        height = resize(cv2.GaussianBlur(cores, (0, 0), 0.7), shape_of(mask))
+        # The surer the network is of the cores, the fainter a seam between two of them may be.
+        seeds = height > 0.85 * np.quantile(height[mask], 0.75) ** 2
     markers, count = ndimage.label(seeds & mask, np.ones((3, 3)) if cores is None else None)
     if cores is not None and count:  # A speck of core is no object of its own.
         sizes = np.bincount(markers.ravel())
-        markers[(sizes < 0.1 * typical_area(sizes[1:]))[markers]] = 0
+        markers[(sizes < 0.08 * typical_area(sizes[1:]))[markers]] = 0
     labels = watershed(-height, markers, mask=mask)
     rest, _ = ndimage.label(mask & (labels == 0))
     labels = np.where(rest > 0, rest + count, labels)

@@ -66,4 +66,4 @@ def _show(session: Session, workspace: Workspace, found: objects.Objects) -> Non
     for index, labels in found.labels.items():
         workspace.show("instances", index, labels)
     layer.features = {"index": found.columns["label"], **found.columns}
-    session.tell(f"Measured {len(found.rows)} objects. The table is the layer's features.")
+    session.tell(f"Done: the layer's features table has {len(found.rows)} rows.")

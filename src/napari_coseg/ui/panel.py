@@ -130,5 +130,9 @@ class Panel(widgets.Container[Any]):
             else session.message
         )
         self.status.value = message if problem in message else f"{problem} {message}"
+        label = self.status.native  # A dock would otherwise cut a long message off.
+        label.setMinimumHeight(0)
+        width = max(self.native.width(), self.min_width) - 24
+        label.setMinimumHeight(max(0, label.heightForWidth(width)))
         self.status_is_urgent = stale or session.failed or bool(problem)
         self.status.native.setStyleSheet("color: #ff7b72" if session.failed or problem else "")
