@@ -1,4 +1,5 @@
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -101,14 +102,22 @@ def test_undo_and_redo_take_effect_everywhere(user, widget, backbone_runs):
 
 
 def test_painting_fast_queues_no_stale_work(user, widget, monkeypatch):
-    calls, refined = [], Pipeline.refined
-    monkeypatch.setattr(Pipeline, "refined", lambda *a: (calls.append(a), refined(*a))[1])
+    calls, refined, painted = [], Pipeline.refined, threading.Event()
+
+    def slow(*arguments):
+        calls.append(arguments)
+        painted.wait(60)
+        return refined(*arguments)
+
+    monkeypatch.setattr(Pipeline, "refined", slow)
     user.click(widget.buttons["Object"])
     for column in range(10, 200, 10):
         user.layer("strokes").paint((0, 190, column), 2)
-        QApplication.processEvents()
+        user.qtbot.wait(5)
+    user.qtbot.wait(100)
+    painted.set()
     user.wait()
-    assert len(calls) < 19
+    assert len(calls) <= 1 + 3  # The image that was under way, then the group once.
     assert shown(user)[shown(user, "strokes") == 2].all()
 
 

@@ -110,7 +110,7 @@ def test_cancel_stops_the_run_and_it_can_start_again(user, folder, gate):
     user.click(widget.cancel_button)
     gate.set()
     user.qtbot.wait(300)
-    assert widget.status.value == "Cancelled."
+    assert widget.status.value == "Cancelled. The masks are out of date: press Run."
     assert np.asarray(user.layer("refine").data).any((1, 2)).tolist() == [True, False, False]
     user.click(widget.run_button)
     assert np.asarray(user.layer("refine").data).any((1, 2)).all()

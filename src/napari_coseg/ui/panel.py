@@ -124,12 +124,8 @@ class Panel(widgets.Container[Any]):
         self._offer.visible = self.keeper.offer is not None
         session, problem = self.session, self.keeper.problem
         stale = self.watches_masks and session.state("refine") == "out of date"
-        message = (
-            "The masks are out of date: press Run."
-            if stale and not session.failed
-            else session.message
-        )
-        self.status.value = message if problem in message else f"{problem} {message}"
+        lines = [problem, session.message, "The masks are out of date: press Run." * stale]
+        self.status.value = " ".join(line for line in dict.fromkeys(lines) if line)
         label = self.status.native  # A dock would otherwise cut a long message off.
         label.setMinimumHeight(0)
         width = max(self.native.width(), self.min_width) - 24
