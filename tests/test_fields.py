@@ -215,3 +215,17 @@ def test_an_edited_table_is_kept_and_an_untouched_stale_one_goes(coseg, stack, t
     table.write_text(edited := table.read_text() + "a note")
     assert "Kept" in coseg("run", path, "-o", tmp_path, "--instances")[1]
     assert table.read_text() == edited
+
+
+def test_a_dot_removes_or_adds_a_whole_object():
+    y, x = np.indices((90, 140))
+    discs = [np.hypot(y - 45, x - centre) < 18 for centre in (48, 88)]
+    image = np.dstack([np.uint8(40 + 150 * (discs[0] | discs[1]))] * 3)
+    for number, before, after in [
+        (1, discs[0] | discs[1], discs[1]),
+        (2, discs[1], discs[0] | discs[1]),
+    ]:
+        dot = np.uint8(number * (np.hypot(y - 45, x - 48) < 2))
+        assert (
+            iou(stages.strokes.enforce(image, np.float32(before), dot, width=36) > 0.5, after) > 90
+        )

@@ -216,7 +216,7 @@ class Pipeline(Steps):
         partners = self._partners(index) if settings.method == "grabcut" else []
         probability = stages.refinement.refine(image, self.corrected(index)[0], settings, partners)
         if (marks := teaching.marks(self, index)) is not None:
-            probability = stages.strokes.enforce(image, probability, marks)
+            probability = stages.strokes.enforce(image, probability, marks, width=self.plan().width)
         if member.shape[0] < 1.2 * image.shape[0] or settings.method == "none":
             result = resize(stages.refinement.as_bytes(probability), member.shape)
         else:

@@ -4,8 +4,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-PIXELS = 190_000
-"""The most pixels that the network should see at once: its reach suits that scale."""
 _COLOURS = 16
 
 

@@ -20,8 +20,8 @@ from napari_coseg.stages.side_information import FOREGROUND
 SIZE = 29 + 384
 """How many weights a class has."""
 _SAMPLES = 600
-_PRIOR_VOTES = 5.0
-_RIDGE = 0.2
+_PRIOR_VOTES = 2.5
+_RIDGE = 0.08
 _DEEP_LENGTH = 10.0
 
 

@@ -102,8 +102,11 @@ def correct(
     return probabilities
 
 
-def enforce(image: Bytes, probability: Floats, strokes: Bytes) -> Floats:
-    """Make a probability obey strokes, flooding from those it contradicts to the nearest edges."""
+def enforce(image: Bytes, probability: Floats, strokes: Bytes, *, width: float = 0) -> Floats:
+    """Make a probability obey strokes, flooding from those it contradicts to the nearest edges.
+
+    Given the `width` of a field's objects, a stroke reaches across the one that it lies on.
+    """
     inside, wanted = probability >= 0.5, strokes >= FOREGROUND
     wrong = (strokes > 0) & (inside != wanted)
     if not wrong.any():
@@ -111,7 +114,9 @@ def enforce(image: Bytes, probability: Floats, strokes: Bytes) -> Floats:
     markers = inside.astype(np.int32) + BACKGROUND
     for side in (False, True):
         away = cv2.distanceTransform((~(wrong & (wanted == side))).view(np.uint8), cv2.DIST_L2, 3)
-        markers[(away < _REPAIR) & (inside != side)] = 0
+        _, regions = cv2.connectedComponents((inside != side).view(np.uint8))
+        touched = np.isin(regions, np.unique(regions[wrong & (wanted == side)]))
+        markers[(away < max(_REPAIR, width)) & touched] = 0
     markers = np.where(strokes > 0, wanted + BACKGROUND, markers).astype(np.int32)
     # The watershed marks its lines, and the border of what it is given, with -1.
     padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), "edge")
