@@ -18,8 +18,9 @@ from napari_coseg.files import write_atomically
 from napari_coseg.group import ImageGroup, Member, stems
 from napari_coseg.io.mask_files import targets, write_unless_edited
 from napari_coseg.io.stack_files import encode_stack
+from napari_coseg.stages.side_information import FOREGROUND
 
-OBJECT = 2
+OBJECT = FOREGROUND
 """Classes are numbered as strokes are, but for the background, which is 0."""
 
 

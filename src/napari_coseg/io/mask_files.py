@@ -20,7 +20,7 @@ from napari_coseg.errors import UnreadableImageError
 from napari_coseg.files import write_atomically
 from napari_coseg.group import ImageGroup, Member, distinct, stems
 from napari_coseg.io.decoding import opened
-from napari_coseg.io.stack_files import encode_stack
+from napari_coseg.io.stack_files import encode_stack, page_order
 
 _KEY = "napari-coseg"
 
@@ -75,10 +75,8 @@ def write_unless_edited(path: Path, pixels: Bytes, *, saved_from: str = "") -> b
 
 def write_stack_unless_edited(path: Path, first: Member, planes: Sequence[Packed]) -> bool:
     """Write a TIFF of the volume that `first` belongs to, and say whether the file now holds it."""
-    order = np.arange(len(planes))
-    if first.volume and first.volume.lead_axes == "ZT":  # As `encode_stack` will write them.
-        order = order.reshape(first.volume.lead).T.ravel()
-    signature = _joint_digest(planes[index].unpack() for index in order.tolist())
+    order, _ = page_order(first)
+    signature = _joint_digest(planes[int(number)].unpack() for number in order.flat)
     if (there := _in_the_way(path, "")) is not None:
         return there == signature
     write_atomically(path, encode_stack(first, lambda i: planes[i].unpack(), f"{_KEY} {signature}"))

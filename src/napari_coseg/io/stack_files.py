@@ -8,10 +8,24 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_coseg.arrays import Array
+from napari_coseg.arrays import Array, Ints
 from napari_coseg.errors import UnreadableImageError
 from napari_coseg.group import Member
 from napari_coseg.io.readers import open_file
+
+
+def page_order(first: Member) -> tuple[Ints, str]:
+    """Return the planes' numbers as the TIFF holds them, and that array's axes.
+
+    ImageJ and OME-TIFF are given only T and Z, in that order.
+    """
+    lead, named = (first.volume.lead, first.volume.lead_axes) if first.volume else ((), "")
+    numbers = np.arange(int(np.prod(lead))).reshape(lead)
+    if named == "ZT":
+        return numbers.T, "TZ"
+    if named in ("", "T", "Z", "TZ"):
+        return numbers, named
+    return (numbers, "TZ") if len(lead) == 2 else (numbers.ravel(), "Z")
 
 
 def encode_stack(
@@ -22,14 +36,8 @@ def encode_stack(
     8-bit planes are written as ImageJ does. It has no 32-bit integers, so those are OME-TIFF.
     """
     volume, dtype = first.volume, planes(0).dtype
-    lead, named = (volume.lead, volume.lead_axes) if volume else ((), "")
     steps, unit = (volume.steps, volume.unit) if volume else ({}, "")
-    # Both formats know only T and Z, in that order.
-    numbers = np.arange(int(np.prod(lead))).reshape(lead)
-    if named == "ZT":
-        numbers, named = numbers.T, "TZ"
-    elif named not in ("", "T", "Z", "TZ"):
-        numbers, named = (numbers, "TZ") if len(lead) == 2 else (numbers.ravel(), "Z")
+    numbers, named = page_order(first)
     metadata: dict[str, Any] = {"axes": f"{named}YX"}
     if is_imagej := dtype == np.uint8:
         described = {

@@ -17,7 +17,7 @@ from napari_coseg.io.recovery import Recovery
 from napari_coseg.io.results import open_results
 from napari_coseg.io.run_folder import PROJECT, RUN
 from napari_coseg.steps import Given
-from napari_coseg.ui import layers, snapshots
+from napari_coseg.ui import snapshots
 from napari_coseg.ui.reader import photo_layer
 from napari_coseg.ui.session import Session
 from napari_coseg.ui.workspace import Workspace
@@ -150,17 +150,8 @@ class Keeper(QObject):
     def _whole(self, workspace: Workspace) -> Callable[[], Project]:
         """Return a function that completes a snapshot with the user's own layers, which is slow."""
         project = snapshots.snapshot(self._session, workspace, results=True)
-        for layer in workspace.stand_ins.values():
-            layers.check_fits(layer, workspace.source)
-        own = {kind: layers.frozen_data(layer) for kind, layer in workspace.stand_ins.items()}
-
-        def complete() -> Project:
-            read = partial(layers.read_stand_in, lead=workspace.lead, group=workspace.group)
-            return replace(
-                project, maps={**project.maps, **{k: read(k, d) for k, d in own.items()}}
-            )
-
-        return complete
+        stand_ins = workspace.freeze_stand_ins()
+        return lambda: replace(project, maps={**project.maps, **stand_ins()})
 
     def _keep_safe(self, instead_of: Path | None = None) -> None:
         if self._session.workspace is None:

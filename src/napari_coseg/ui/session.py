@@ -19,7 +19,7 @@ from napari_coseg.pipeline import Pipeline
 from napari_coseg.progress import Progress
 from napari_coseg.settings import Settings
 from napari_coseg.steps import GIVEN_TO, UPSTREAM, upstream_of
-from napari_coseg.ui import jobs, layers
+from napari_coseg.ui import jobs
 from napari_coseg.ui.outputs import OUTPUTS
 from napari_coseg.ui.runner import Runner
 from napari_coseg.ui.stacks import MapStack
@@ -169,17 +169,12 @@ class Session(QObject):
         stages: Container[str] = UPSTREAM,
     ) -> None:
         """Hand the pipeline to a job on the worker's thread, with these stages' stand-ins."""
-        workspace, stand_ins = self.chosen(), {}
-        for kind, layer in workspace.stand_ins.items():
-            if GIVEN_TO[kind] in stages:
-                layers.check_fits(layer, workspace.source)
-                stand_ins[kind] = layers.frozen_data(layer)
+        workspace = self.chosen()
+        stand_ins = workspace.freeze_stand_ins(stages)
         pipeline = replace(self._pipeline(), cache=FeatureCache())
 
         def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            given = dict(pipeline.given)
-            for kind, data in stand_ins.items():
-                given[kind] = layers.read_stand_in(kind, data, workspace.lead, pipeline.group)
+            given = {**pipeline.given, **stand_ins()}
             return job(replace(pipeline, given=given, progress=progress))
 
         self._running, self._shown = {}, workspace.shown

@@ -1,7 +1,7 @@
 """One image layer with the layers made from it. Layers are known by identity, never by name."""
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from napari.layers import Labels, Layer
 from napari_coseg.arrays import Packed, painted_over
 from napari_coseg.io.exports import OBJECT, default_name
 from napari_coseg.learned import Learned
+from napari_coseg.steps import GIVEN_TO, UPSTREAM, Given
 from napari_coseg.ui import layers
 from napari_coseg.ui.outputs import STYLES
 from napari_coseg.ui.stacks import MapStack
@@ -39,7 +40,7 @@ class Workspace:
         self._viewer, self.source, self._tell_of_paint = weakref.ref(viewer), source, on_paint
         self.shape = layers.plane_shape(source)
         self.group = layers.group_of(source)
-        self.lead = layers.plane_shape(source)[:-2]
+        self.lead = self.shape[:-2]
         self.layers: dict[str, Layer] = {}
         self._stacks: dict[str, MapStack] = {}
         self.stand_ins: dict[str, Layer] = {}
@@ -98,6 +99,15 @@ class Workspace:
         edits = self.paint("refine")
         accepted = {i: _edited(mask, edits.get(i)) for i, mask in self.accepted.items()}
         return {**paint, "strokes": strokes, "accepted": accepted}
+
+    def freeze_stand_ins(self, stages: Container[str] = UPSTREAM) -> Callable[[], Given]:
+        """Check these stages' stand-ins. Return a function that reads them, on any thread."""
+        frozen, group, lead = {}, self.group, self.lead
+        for kind, layer in self.stand_ins.items():
+            if GIVEN_TO[kind] in stages:
+                layers.check_fits(layer, self.source)
+                frozen[kind] = layers.frozen_data(layer)
+        return lambda: {k: layers.read_stand_in(k, data, lead, group) for k, data in frozen.items()}
 
     def reread(self) -> None:
         """Take the source's data and calibration as they are now. Its shape must be the same."""
