@@ -229,3 +229,10 @@ def test_a_dot_removes_or_adds_a_whole_object():
         assert (
             iou(stages.strokes.enforce(image, np.float32(before), dot, width=36) > 0.5, after) > 90
         )
+
+
+def test_an_earlier_runs_instances_are_not_removed_while_they_are_the_input(coseg, stack, tmp_path):
+    tifffile.imwrite(path := tmp_path / "cells.tif", stack[0], photometric="minisblack")
+    coseg("run", path, "-o", tmp_path, "--instances")
+    assert coseg("run", labels := tmp_path / "instances/cells.tif", "-o", tmp_path)[0] == 2
+    assert labels.exists()

@@ -53,7 +53,7 @@ class Report:
 def write_run(pipeline: Pipeline, out: Path, *, instances: bool = False) -> Report:
     """Mask every image of a group, writing each file as soon as its masks are made."""
     files = targets(pipeline.group)
-    _check(pipeline.group, out, files, instances)
+    _check(pipeline.group, out, files)
     run = _Run(pipeline, out, instances)
     target_of = {index: target for target in files for index in target.indices}
     waiting: dict[str, dict[int, Packed]] = {}
@@ -173,12 +173,12 @@ class _Run:
         return done
 
 
-def _check(group: ImageGroup, out: Path, files: list[Target], instances: bool) -> None:
+def _check(group: ImageGroup, out: Path, files: list[Target]) -> None:
     """Fail before the work, if its results could not be written or would replace other files."""
     check_writable(out)
     check_writable(out / MASKS)
     paths = [out / folder / target.name for target in files for folder in (MASKS, CLASSES)]
-    paths += [out / INSTANCES / f"{target.stem}.tif" for target in files if instances]
+    paths += [out / INSTANCES / f"{target.stem}.tif" for target in files]
     check_not_input(group, *paths, out / overview.FILE_NAME)
     for name, mark in _OUR_MARKS.items():
         if (out / name).exists() and mark.encode() not in _start_of(out / name):
