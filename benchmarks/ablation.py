@@ -8,14 +8,22 @@ from pathlib import Path
 
 from common import print_table, score_variants
 
-from napari_coseg import Settings
+from napari_coseg.settings import OPTIONS, PRESETS, Settings
 
 VARIANTS = {
     "**Default**": {},
-    "Without MvSGC (the refined prior)": {"masks.share": 0},
-    "Each image alone": {"masks.share": 0, "saliency.use_group": False},
+    "Each image alone": {"saliency.use_group": False},
+    "Without fusion-dino": {"saliency.two_heads": False},
+    "Without the saliency head (`--method network`)": {"masks.method": "network"},
+    "Without motion": {"saliency.use_motion": False},
     "Without refinement": {"refine.method": "none"},
-    "MvSGC alone, refined": {"masks.method": "mvsgc"},
+    "Without emptying strangers": {"masks.empty_strangers": False},
+    "With a tenth of MvSGC": {"masks.share": 0.1},
+    "`--method mvsgc`": {"masks.method": "mvsgc"},
+    **{
+        f"`--preset {name}`": {key: PRESETS[name][key] for key in OPTIONS}
+        for name in ("fast", "best")
+    },
 }
 
 if __name__ == "__main__":

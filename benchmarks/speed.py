@@ -1,124 +1,146 @@
 """Seconds an image through each interface, beside the bare backbone and napari-convpaint.
 
-Usage: python benchmarks/speed.py GROUP... [--peer SCRIPT] [--preset NAME]
+Usage: python benchmarks/speed.py GROUP... [--fields GROUP] [--peer SCRIPT] [--only VARIANT...]
 
-A GROUP holds images/. SCRIPT is called as `SCRIPT {vgg,dinov2} GROUP...` and must end with
-"train 1.0 s 0.3 s/image". Every timed run starts with an empty feature
-cache and with its models loaded, but for the command line, which is a whole new process.
-Needs a display, for the widget.
+A GROUP holds images/, masks/ and scribbles/. The first is timed with every preset, method and
+refiner, and is also made into thumbnails and 24-megapixel photos. --fields is made into a long
+stack. SCRIPT is called as `SCRIPT {vgg,dinov2} GROUP` and must end with "train 1.0 s 0.3 s/image".
+
+Every run starts with an empty cache and with its models loaded, but for the command line, which is
+a whole new process. Needs a display, for the widget.
 """
 
 import argparse
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import inputs
 import napari
+import numpy as np
 import torch
 from common import print_table, wait_for
+from qtpy.QtCore import QTimer
 from qtpy.QtTest import QTest
 
 from napari_coseg import cosegment
 from napari_coseg.api import prepare
 from napari_coseg.io.readers import open_group
 from napari_coseg.io.run_folder import write_run
-from napari_coseg.models.backbones import PATCH, backbone, grid_for
-from napari_coseg.settings import PRESETS
-from napari_coseg.stages import mvsgc
+from napari_coseg.io.settings_file import encode_settings
+from napari_coseg.models.backbones import backbone, grid_for
+from napari_coseg.models.dinov2 import PATCH
+from napari_coseg.settings import PRESETS, Settings
 from napari_coseg.ui.session import session_of
 
+VARIANTS = {
+    **PRESETS,
+    **{name: Settings().changed({"masks.method": name}) for name in ("mvsgc", "network")},
+    **{name: Settings().changed({"refine.method": name}) for name in ("crf", "grabcut", "none")},
+}
 
-def timed(work, *, cached=False):
+
+def timed(work, before=None):
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["COSEG_CACHE"] = os.environ["COSEG_RECOVERY"] = f"{scratch}/cache"
-        if cached:
-            work(Path(scratch, "first"))
+        if before:
+            before(Path(scratch, "first"))
         start = time.perf_counter()
         work(Path(scratch, "out"))
         return time.perf_counter() - start
 
 
 @torch.inference_mode()
-def bare_backbone(folder):
-    grids = [grid_for(*member.shape, 432) for member in open_group(folder)]
-    inputs = [torch.rand(1, 3, rows * PATCH, columns * PATCH) for rows, columns in grids]
+def bare_backbone(images):
+    grids = [grid_for(*member.shape, 432) for member in open_group(images)[:20]]
+    batches = [torch.rand(1, 3, rows * PATCH, columns * PATCH) for rows, columns in grids]
     network = backbone("dinov2-small")
-    return timed(lambda _: [network(image) for image in inputs])
+    return timed(lambda _: [network(batch) for batch in batches]) / len(batches)
 
 
-def command_line(folder, preset):
-    command = [sys.executable, "-m", "napari_coseg", "run", folder, "--preset", preset, "-o"]
-    return timed(lambda out: subprocess.run([*command, out], check=True, capture_output=True))
+def command_line(images, settings):
+    def run(out):
+        (file := out.with_name("chosen.json")).write_bytes(encode_settings(settings))
+        command = [sys.executable, "-m", "napari_coseg", "run", images, "--settings", file]
+        subprocess.run([*command, "-o", out], check=True, capture_output=True)
+
+    return timed(run)
 
 
-def widget(viewer, folder, preset):
+def widget(viewer, images, settings):
+    """Return the seconds of a run, and the longest that the window did not answer."""
     viewer.layers.clear()
-    viewer.open(str(folder), plugin="napari-coseg")
-    session = session_of(viewer)
-    session.settings = PRESETS[preset]
+    viewer.open(str(images), plugin="napari-coseg")
+    session, timer, ticks = session_of(viewer), QTimer(), []
+    session.settings = settings
     QTest.qWait(1000)  # Until the new layer is drawn.
-    return timed(lambda _: (session.run("refine"), wait_for(lambda: not session.runner.busy)))
+    timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
+    timer.start(10)
+    seconds = timed(lambda _: (session.run("refine"), wait_for(lambda: not session.runner.busy)))
+    timer.stop()
+    return seconds, np.diff(ticks).max()
 
 
-def clustering(folder, preset):
-    views, side = prepare(folder, PRESETS[preset], no_cache=True).points()
-    return timed(lambda _: mvsgc.fit(views, side))
+def peer(script, group):
+    for model, name in (("dinov2", "Convpaint, DINOv2"), ("vgg", "Convpaint, default")):
+        command = [sys.executable, script, model, group]
+        *_, each, _ = subprocess.run(command, capture_output=True, check=True).stdout.split()
+        yield name, {"Python": float(each)}
 
 
-def peer(script, model, group):
-    done = subprocess.run([sys.executable, script, model, group], capture_output=True, check=True)
-    *_, training, _, each, _ = done.stdout.split()
-    return {
-        f"Convpaint, {model}": float(each),
-        f"Convpaint, {model}: training, once": float(training),
-    }
+def measure(viewer, images, settings):
+    def to_files(out, settings=settings):
+        return write_run(prepare(images, settings), out)
 
-
-def measure(viewer, group, preset, script, models):
-    folder = group / "images"
-
-    def to_files(out):
-        return write_run(prepare(folder, PRESETS[preset]), out)
-
+    count = len(open_group(images))
+    cosegment(open_group(images)[:2], settings=settings, no_cache=True)  # Loads the models.
+    other = settings.changed({"refine.crf_weight": 1})  # The same features, but no masks to reuse.
+    in_widget, stall = widget(viewer, images, settings)
     seconds = {
-        "Bare backbone": bare_backbone(folder),
+        "Python": timed(lambda _: cosegment(images, settings=settings)),
         "Files to files": timed(to_files),
-        "Files to files, features cached": timed(to_files, cached=True),
-        "Python": timed(lambda _: cosegment(folder, preset=preset)),
-        "Widget": widget(viewer, folder, preset),
-        "Command line, with start-up": command_line(folder, preset),
-        "MvSGC's fit alone": clustering(folder, preset),
+        "Widget": in_widget,
+        "Command line": command_line(images, settings),
     }
-    column = {row: value / len(open_group(folder)) for row, value in seconds.items()}
-    if script and (group / "scribbles").is_dir():
-        for model in models:
-            column |= peer(script, model, group)
-    return column
+    if settings == Settings():
+        seconds["Rerun"] = timed(to_files, to_files)
+        seconds["Rerun, other settings"] = timed(to_files, lambda out: to_files(out, other))
+    return {name: value / count for name, value in seconds.items()} | {"Longest stall": stall}
+
+
+def report(viewer, title, images, variants, script=None):
+    rows = {name: measure(viewer, images, VARIANTS[name]) for name in variants}
+    rows["Bare backbone"] = {"Python": bare_backbone(images)}
+    if script:
+        rows |= peer(script, images.parent)
+    print(f"\n{title}: {len(open_group(images))} images")
+    columns = dict.fromkeys(column for row in rows.values() for column in row)
+    print_table({c: {name: row[c] for name, row in rows.items() if c in row} for c in columns}, 3)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="+", type=Path)
+    parser.add_argument("--fields", type=Path)
     parser.add_argument("--peer", type=Path)
-    parser.add_argument("--models", nargs="+", default=["dinov2", "vgg"], help="Convpaint's")
-    parser.add_argument("--preset", default="default", choices=PRESETS)
+    parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     arguments = parser.parse_args()
-    # A child's peak includes the parent's memory at the fork, so this comes first.
-    for group in arguments.groups:
-        command_line(group / "images", arguments.preset)
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
-        print(f"Highest peak memory of the command line, up to {group.name}: {peak:.2f} GB")
+    (first, *others), script = arguments.groups, arguments.peer
+    usual = [name for name in ("default", "fast") if name in arguments.only]
     viewer = napari.Viewer()
     viewer.window.add_plugin_dock_widget("napari-coseg", "Co-segment")
-    widget(viewer, arguments.groups[0] / "images", arguments.preset)
-    columns = {
-        f"{group.name} ({len(open_group(group / 'images'))})": measure(
-            viewer, group, arguments.preset, arguments.peer, arguments.models
-        )
-        for group in arguments.groups
-    }
-    print_table(columns, digits=3)
+    report(viewer, first.name, first / "images", arguments.only, script)
+    for group in others:
+        report(viewer, group.name, group / "images", usual, script)
+    with tempfile.TemporaryDirectory() as made:
+        small = inputs.thumbnails(first, Path(made, "small"))
+        report(viewer, "Thumbnails", small, usual, script)
+        large = inputs.large_photos(first / "images", 20, Path(made, "large"))
+        report(viewer, "24 megapixels", large, usual)
+        if arguments.fields:
+            report(viewer, arguments.fields.name, arguments.fields / "images", ["default"], script)
+            long = inputs.stack(arguments.fields / "images", 200, Path(made, "long.tif"))
+            report(viewer, "A 16-bit stack", long, ["default"])

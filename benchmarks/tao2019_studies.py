@@ -37,7 +37,7 @@ def clustered(pipeline, group, use="STLC", dropped=0, **options):
     """Cluster all of a group's superpixels, with a percentage of their labels made missing."""
     settings = BASE.changed({"views.use": [VIEWS[letter] for letter in use]})
     pipeline, rng = replace(pipeline, settings=settings), np.random.default_rng(0)
-    indices = list(pipeline.survey()[0])
+    indices = list(pipeline.survey().digests)
     sides = {i: pipeline.side(i) for i in indices}
     sides = {i: side * (100 * rng.random(len(side)) >= dropped) for i, side in sides.items()}
     views = [np.concatenate(view) for view in zip(*map(pipeline.views, indices), strict=True)]

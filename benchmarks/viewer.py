@@ -12,27 +12,15 @@ import tempfile
 import time
 from pathlib import Path
 
+import inputs
 import napari
 import numpy as np
 from common import print_table, wait_for
-from PIL import Image
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
-from napari_coseg.io.readers import image_files
 from napari_coseg.ui import review
 from napari_coseg.ui.session import session_of
-
-
-def enlarge(folder, count, scratch):
-    photos, rng = image_files(folder), np.random.default_rng(0)
-    grain = rng.integers(0, 7, (4000, 6000, 3), np.uint8)
-    for index in range(count):
-        with Image.open(photos[index % len(photos)]) as photo:
-            box = (index // len(photos), 0, *photo.size)  # No two are the same.
-            large = np.asarray(photo.convert("RGB").resize((6000, 4000), Image.BILINEAR, box))
-        Image.fromarray(np.minimum(large, 249) + grain).save(scratch / f"{index}.jpg", quality=90)
-    return scratch
 
 
 def response(session, output, action, whole=True):
@@ -120,4 +108,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["COSEG_CACHE"] = os.environ["COSEG_RECOVERY"] = f"{scratch}/state"
         count, folder = arguments.large, arguments.folder
-        measure(enlarge(folder, count, Path(scratch)) if count else folder, bool(count))
+        measure(
+            inputs.large_photos(folder, count, Path(scratch, "large")) if count else folder,
+            bool(count),
+        )

@@ -11,8 +11,9 @@ the stage widgets, or in a JSON file for `--settings`. Such a file may be partia
 {"mvsgc": {"lam": 30}, "views": {"use": ["texton", "deep"]}}
 ```
 
-Later sources overrule earlier ones: `--preset`, `--settings`, then `--method`, `--backbone` and
-`--refine` (short for `masks.method`, `views.backbone` and `refine.method`), then `--set`.
+Later sources overrule earlier ones: `--preset`, `--settings`, then `--method`, `--model`,
+`--backbone` and `--refine` (short for `masks.method`, `saliency.model`, `views.backbone` and
+`refine.method`), then `--set`. `--model` alone also makes the method `network`.
 `scripts/settings_page.py` writes this page.
 """
 

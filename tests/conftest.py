@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from PIL import Image
+from skimage import data
 from skimage.filters import gaussian
 
+from napari_coseg.arrays import resize, shrunk
 from napari_coseg.cli import main
 from napari_coseg.samples import motorcycle
 
@@ -27,8 +29,9 @@ def _own_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _own_recovery_folder(tmp_path_factory, monkeypatch):
+def _own_folders(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("COSEG_RECOVERY", str(tmp_path_factory.mktemp("recovery")))
+    monkeypatch.setenv("COSEG_TRAINED", str(tmp_path_factory.mktemp("trained")))
 
 
 @pytest.fixture(scope="session")
@@ -47,6 +50,36 @@ def folder(tmp_path, photos):
     for name, photo in zip(("a1", "a2", "a10"), photos, strict=True):
         Image.fromarray(photo).save(path / f"{name}.png")
     return path
+
+
+@pytest.fixture(scope="session")
+def with_stranger():
+    """Six photos of a motorcycle, then one of a cat."""
+    motorcycles = [member.read(shrunk(member.shape, 50_000)) for member in motorcycle()]
+    return [*motorcycles, resize(data.chelsea(), (180, 270))]
+
+
+@pytest.fixture
+def stranger_folder(tmp_path, with_stranger):
+    (path := tmp_path / "with stranger").mkdir()
+    for number, photo in enumerate(with_stranger):
+        Image.fromarray(photo).save(path / f"{number}.png")
+    return path
+
+
+@pytest.fixture
+def dataset(tmp_path, discs):
+    """The discs as a labelled group, whose masks are of the background: that has to be learned."""
+    for folder, arrays in zip(("images", "masks"), (discs[0], np.invert(discs[1])), strict=True):
+        (tmp_path / "discs" / folder).mkdir(parents=True)
+        for index, array in enumerate(arrays):
+            Image.fromarray(array).save(tmp_path / "discs" / folder / f"{index}.png")
+    return tmp_path / "discs"
+
+
+@pytest.fixture
+def few_scenes(monkeypatch):
+    monkeypatch.setattr("napari_coseg.training.fusion_dino_recipe.FEWEST_SCENES", 1)
 
 
 @pytest.fixture(scope="session")

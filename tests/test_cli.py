@@ -33,6 +33,7 @@ def test_run_writes_what_python_returns(coseg, folder, tmp_path):
         assert (int(row["area"]), row["absent"]) == (mask.sum(), "false")
     assert Image.open(out / "overview.jpg").width > 300
     assert {p.name for p in out.iterdir()} == {
+        ".resume",
         "masks",
         "images.csv",
         "overview.jpg",
@@ -148,7 +149,9 @@ def test_models_can_be_used_from_a_folder(coseg, folder, tmp_path, monkeypatch):
     assert catalog.fetch("dinov2-small") == models / "dinov2-small.safetensors"
     listing = coseg("models")[1]
     assert (listing.count("ready"), "saliency-head" in listing) == (1, True)
-    status, _, errors = coseg("run", folder, "-o", tmp_path / "out", "--backbone", "vgg16")
+    status, _, errors = coseg(
+        "run", folder, "-o", tmp_path / "out", "--method=mvsgc", "--backbone=vgg16"
+    )
     assert status == 2
     assert "has no vgg16.safetensors" in one_line(errors)
 
@@ -157,7 +160,9 @@ def test_a_damaged_model_is_named(coseg, folder, tmp_path, monkeypatch):
     shutil.copy(catalog.fetch("dinov2-small"), tmp_path / "dinov2-small.safetensors")
     (tmp_path / "resnet50.safetensors").write_text("not weights")
     monkeypatch.setenv("COSEG_MODELS", str(tmp_path))
-    status, _, errors = coseg("run", folder, "-o", tmp_path / "out", "--backbone", "resnet50")
+    status, _, errors = coseg(
+        "run", folder, "-o", tmp_path / "out", "--method=mvsgc", "--backbone=resnet50"
+    )
     assert status == 2
     assert "resnet50.safetensors is damaged" in one_line(errors)
 

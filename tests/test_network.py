@@ -40,7 +40,7 @@ def test_the_published_preset_needs_no_download_and_no_order(discs, no_models, c
 
 
 def test_the_network_can_be_the_prior_of_mvsgc(photos, no_models):
-    values = {"saliency.prior": "network", "views.use": "lab"}
+    values = {"saliency.prior": "network", "saliency.model": "fusion-vgg", "views.use": "lab"}
     clustered = cosegment(photos, method="mvsgc", set=values).masks[0]
     assert 70 < iou(clustered, cosegment(photos, method="network", set=values).masks[0]) < 100
 

@@ -82,7 +82,7 @@ def test_damage_never_passes_for_other_work(saved, at, cut):
 def test_a_newer_project_is_refused(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "new.coseg", "w") as archive:
         archive.writestr(
-            "project.json", json.dumps({"format": "napari-coseg project", "version": 2})
+            "project.json", json.dumps({"format": "napari-coseg project", "version": 99})
         )
     with pytest.raises(CosegError, match="newer napari-coseg"):
         open_project(path)
@@ -109,8 +109,23 @@ def test_the_files_of_format_version_1_open_whole():
     assert (project.notes, project.class_names) == ((), {2: "disc", 3: "square"})
     assert (project.settings.mvsgc.lam, project.settings.views.use) == (50, ("texton", "deep"))
     assert project.settings == read_settings(EXAMPLES / "version1.settings.json", Settings())
+    assert not (project.settings.saliency.two_heads or project.settings.masks.empty_strangers)
     assert sorted(project.learned.examples) == [2, 3]
     assert len(cosegment(project.group, learned=project.learned).classes) == 3
+
+
+def test_the_files_of_format_version_2_open_whole():
+    project = open_project(EXAMPLES / "version2.coseg")
+    assert (project.notes, project.strangers, list(project.maps["present"])) == ((), {2}, [1])
+    assert project.settings == read_settings(EXAMPLES / "version2.settings.json", Settings())
+    assert (project.settings.masks.method, project.settings.saliency.model) == ("network", "discs")
+
+
+@pytest.mark.parametrize(("version", "model"), [(1, "fusion-vgg"), (2, "fusion-dino")])
+def test_the_network_of_version_1_settings_is_fusion_vgg(tmp_path, version, model):
+    path = tmp_path / "settings.json"
+    path.write_text(json.dumps({"version": version, "masks": {"method": "network"}}))
+    assert read_settings(path, Settings()).saliency.model == model
 
 
 def _keys(content):

@@ -9,12 +9,13 @@ import napari_coseg
 
 PACKAGE = Path(napari_coseg.__file__).parent
 TIERS = [
-    {"errors", "progress", "arrays", "files", "options", "memo", "units"},
+    {"errors", "progress", "arrays", "files", "memo", "units"},
     {"models", "intensity", "volume", "group", "cache"},
-    {"settings", "learned"},
+    {"options", "settings", "learned"},
     {"stages"},
-    {"steps", "priors", "teaching", "pipeline", "objects", "samples"},
+    {"steps", "priors", "photo_priors", "teaching", "pipeline", "outcomes", "objects", "samples"},
     {"io"},
+    {"batch"},
     {"api", "result", "evaluation"},
     {"training"},
     {"ui"},

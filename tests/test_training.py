@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from napari_coseg.models.edge_net import EdgeNet
 from napari_coseg.models.loading import load
@@ -18,12 +17,8 @@ from napari_coseg.training.__main__ import main
         ("strokes", {"stroke-head": StrokeHead}),
     ],
 )
-def test_a_recipe_writes_weights_that_load(tmp_path, discs, recipe, networks):
-    for folder, arrays in zip(("images", "masks"), discs, strict=True):
-        (tmp_path / "discs" / folder).mkdir(parents=True)
-        for index, array in enumerate(arrays):
-            Image.fromarray(array).save(tmp_path / "discs" / folder / f"{index}.png")
-    main(recipe, [tmp_path], tmp_path / "out", steps=2, images=4)
+def test_a_recipe_writes_weights_that_load(tmp_path, dataset, recipe, networks):
+    main(recipe, [dataset], tmp_path / "out", steps=2, images=4)
     for name, build in networks.items():
         network = load(build, tmp_path / "out" / f"{name}.safetensors")
         assert all(parameter.isfinite().all() for parameter in network.parameters())

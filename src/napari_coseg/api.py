@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from napari_coseg.cache import FeatureCache
 from napari_coseg.errors import CosegError, CosegWarning
@@ -18,6 +18,9 @@ from napari_coseg.progress import Progress, silent
 from napari_coseg.result import Result
 from napari_coseg.settings import PRESETS, Settings
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 PathLike = str | os.PathLike[str]
 
 
@@ -29,6 +32,7 @@ def cosegment(
     settings: Settings | PathLike | None = None,
     method: str | None = None,
     backbone: str | None = None,
+    model: PathLike | None = None,
     refine: str | None = None,
     set: Mapping[str, object] | None = None,
     masks: Any = None,
@@ -38,6 +42,7 @@ def cosegment(
     learned: Learned | PathLike | None = None,
     instances: bool = False,
     no_cache: bool = False,
+    client: "Client | None" = None,
     progress: Progress = silent,
 ) -> Result:
     """Mask what a group of images has in common.
@@ -47,9 +52,10 @@ def cosegment(
     images : a folder, image files, a list of arrays, or a stack (N, Y, X) or (N, Y, X, 3)
     strokes : maps of 0 nothing, 1 background, 2 object, 3 and up further classes, for any of the
         images: a folder, a list with an array or None an image, or a dict by index or name
-    preset : the settings to start from; each of the next five changes them, in this order
+    preset : the settings to start from; each of the next six changes them, in this order
     settings : a `Settings`, or a settings file such as a run writes
     method, backbone, refine : short for masks.method, views.backbone and refine.method
+    model : "fusion-dino", "fusion-vgg" or a trained model; the method is then "network" by default
     set : any settings, as {"stage.field": value}
     masks : finished masks, given as strokes are; they are kept, and teach the group
     depth : depth maps, given likewise
@@ -57,7 +63,8 @@ def cosegment(
     channels : which to use, counted from 0; by default all
     instances : also split the masks into objects, and measure them
     learned : what another group taught: its `Result.learned`, or a file of that
-    no_cache : neither read nor write stored features
+    no_cache : neither read nor write the cache of features and masks
+    client : a `dask.distributed.Client`, whose workers then do the work
     progress : called with (task, done, total)
 
     Returns
@@ -68,10 +75,10 @@ def cosegment(
     ------
     CosegError : if nothing could be done; its message names the cause.
     """
-    chosen = choose_settings(preset, settings, method, backbone, refine, set or {})
+    chosen = choose_settings(preset, settings, method, backbone, refine, set or {}, model)
     maps = {"strokes": strokes, "masks": masks, "depth": depth, "axes": axes, "channels": channels}
     pipeline = prepare(
-        images, chosen, **maps, learned=learned, no_cache=no_cache, progress=progress
+        images, chosen, **maps, learned=learned, no_cache=no_cache, client=client, progress=progress
     )
     result = Result(pipeline, instances=instances)
     for message in result.failures.values():
@@ -86,6 +93,7 @@ def choose_settings(
     backbone: str | None,
     refine: str | None,
     values: Mapping[str, object],
+    model: PathLike | None = None,
 ) -> Settings:
     """Combine the ways of giving settings, each overriding those before it."""
     if preset not in PRESETS:
@@ -93,8 +101,16 @@ def choose_settings(
     if not isinstance(settings, Settings):
         base = PRESETS[preset]
         settings = read_settings(Path(settings).expanduser(), base) if settings else base
-    short = {"masks.method": method, "views.backbone": backbone, "refine.method": refine}
-    return settings.changed({**{k: v for k, v in short.items() if v is not None}, **values})
+    short = {
+        "masks.method": "network" if model and not method else method,
+        "views.backbone": backbone,
+        "saliency.model": model,
+        "refine.method": refine,
+    }
+    chosen = settings.changed({**{k: v for k, v in short.items() if v is not None}, **values})
+    if backbone and chosen.masks.method != "mvsgc" and not chosen.masks.share:
+        warnings.warn("The backbone counts only with the method mvsgc.", CosegWarning, stacklevel=3)
+    return chosen
 
 
 def prepare(
@@ -108,6 +124,7 @@ def prepare(
     channels: Any = None,
     learned: Learned | PathLike | None = None,
     no_cache: bool = False,
+    client: "Client | None" = None,
     progress: Progress = silent,
 ) -> Pipeline:
     """Return a pipeline whose stages can be asked for one by one. Arguments as in `cosegment`."""
@@ -120,4 +137,9 @@ def prepare(
         given["depth"] = {i: at_working_size(v) for i, v in read_maps(depth, group, "depth")}
     if learned is not None and not isinstance(learned, Learned):
         learned = read_learned(Path(learned).expanduser())
-    return Pipeline(group, settings, given, learned, None if no_cache else FeatureCache(), progress)
+    inputs = group, settings, given, learned, None if no_cache else FeatureCache(), progress
+    if client is None:
+        return Pipeline(*inputs)
+    from napari_coseg.batch.spread import Spread
+
+    return Spread(*inputs, client=client)

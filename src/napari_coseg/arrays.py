@@ -63,8 +63,14 @@ class Packed:
     @classmethod
     def of(cls, array: Array) -> "Packed":
         """Compress an array."""
-        content = imagecodecs.zstd_encode(array.tobytes(), level=1)
+        raw: Any = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        content = imagecodecs.zstd_encode(raw, level=1)
         return cls(bytes(content), array.shape, array.dtype.str)
+
+    @property
+    def nbytes(self) -> int:
+        """Its size in memory."""
+        return len(self.content)
 
     def unpack(self) -> Array:
         """Return the array, as a new and writable one."""

@@ -1,62 +1,100 @@
-"""Backbone features on disk, bounded in size and shared between runs."""
+"""Arrays on disk: features and finished masks, bounded in size and shared between runs."""
 
 import contextlib
 import io
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
 
 from napari_coseg.arrays import Array
 from napari_coseg.errors import CosegError
-from napari_coseg.files import write_atomically
+from napari_coseg.files import PARTIAL, file_digest, write_atomically
+from napari_coseg.models import catalog
 
 _SUFFIX = ".features.npz"
 
 
-def cache_folder() -> Path:
-    """Return the folder named by COSEG_CACHE, or else the system's place for caches."""
-    named = os.environ.get("COSEG_CACHE")
-    return Path(named).expanduser() if named else platformdirs.user_cache_path("napari-coseg")
+class Store:
+    """A file for each key, written whole or not at all. A damaged one counts as missing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def read(self, key: str) -> dict[str, Array] | None:
+        """Return an entry's arrays."""
+        damage = OSError, ValueError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile
+        with contextlib.suppress(*damage), self._path(key).open("rb") as file:
+            return dict(np.lib.npyio.NpzFile(file)) or None  # The archive has checksums.
+        return None
+
+    def write(self, key: str, arrays: Mapping[str, Any]) -> None:
+        """Store an entry."""
+        buffer = io.BytesIO()
+        np.savez(buffer, **arrays)
+        write_atomically(self._path(key), buffer.getvalue())
+
+    def keep_only(self, keys: set[str]) -> None:
+        """Remove every other entry."""
+        for path in self.folder.glob(f"*{_SUFFIX}"):
+            if path.name.removesuffix(_SUFFIX) not in keys:
+                path.unlink(missing_ok=True)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}{_SUFFIX}"
 
 
-class FeatureCache:
-    """One file an entry. The least recently used go first; a damaged one is computed again."""
+class FeatureCache(Store):
+    """The user's cache, in COSEG_CACHE or the system's place. The least recently used go first."""
 
     def __init__(self) -> None:
-        self.folder = cache_folder()
+        named = os.environ.get("COSEG_CACHE")
+        super().__init__(
+            Path(named).expanduser().absolute()
+            if named
+            else platformdirs.user_cache_path("napari-coseg")
+        )
         megabytes = os.environ.get("COSEG_CACHE_MB") or "2000"
         if not megabytes.isdecimal():
             raise CosegError(f"COSEG_CACHE_MB must be a whole number, not {megabytes!r}.")
         self.limit = int(megabytes) * 10**6
         self._room = 0
 
+    def features(
+        self, image: str, backbone: str, patches: int, compute: Callable[[], Array]
+    ) -> Array:
+        """Return the features of the image of this digest, or compute and store them."""
+        return self.get(
+            f"{image}-{backbone}-{file_digest(catalog.fetch(backbone))}-{patches}", compute
+        )
+
     def get(self, key: str, compute: Callable[[], Array]) -> Array:
         """Return the stored array, or compute and store it."""
-        path = self.folder / f"{key}{_SUFFIX}"
-        with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-            with path.open("rb") as file:
-                stored: Array = np.load(file)["features"]  # The archive has a checksum.
-            with contextlib.suppress(OSError):
-                os.utime(path)
-            return stored
-        features = compute()
-        buffer = io.BytesIO()
-        np.savez(buffer, features=features)
+        if "features" not in (entry := self.read(key) or {}):
+            self.write(key, entry := {"features": compute()})
+        return entry["features"]
+
+    def read(self, key: str) -> dict[str, Array] | None:
+        with contextlib.suppress(OSError):
+            os.utime(self._path(key))
+        return super().read(key)
+
+    def write(self, key: str, arrays: Mapping[str, Any]) -> None:
         with contextlib.suppress(CosegError, OSError):  # A run needs no cache to succeed.
-            write_atomically(path, buffer.getvalue())
-            self._room -= buffer.tell()
+            super().write(key, arrays)
+            self._room -= self._path(key).stat().st_size
             if self._room < 0:
                 self._prune()
-        return features
 
     def _prune(self) -> None:
         """Make a tenth of the limit free, so that the folder is listed only now and then."""
         entries = []
-        for path in self.folder.glob(f"*{_SUFFIX}"):
+        for path in chain(self.folder.glob(f"*{_SUFFIX}"), self.folder.glob(PARTIAL)):
             with contextlib.suppress(FileNotFoundError):  # Another run was first.
                 status = path.stat()
                 entries.append((status.st_mtime, status.st_size, path))

@@ -9,6 +9,10 @@ class UnreadableImageError(CosegError):
     """One image cannot be used. The rest of its group is not affected."""
 
 
+class ClusterGoneError(CosegError):
+    """The scheduler no longer answers, so no group can go on."""
+
+
 class CosegWarning(UserWarning):
     """Something that the user should know, though the work goes on."""
 

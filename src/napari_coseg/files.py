@@ -11,6 +11,9 @@ import xxhash
 
 from napari_coseg.errors import CosegError, cause
 
+PARTIAL = f".{'[0-9a-f]' * 32}.partial"
+"""Matches a file that is being written, or whose process was killed meanwhile."""
+
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> None:
     """Write to a hidden neighbour, then move it into place. `durable` outlasts a power cut too."""
@@ -28,6 +31,12 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> No
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise CosegError(f"Cannot write {path}: {cause(error)}.") from error
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Remove what `write_atomically` left in a folder when its process was killed."""
+    for path in folder.glob(PARTIAL):
+        path.unlink(missing_ok=True)
 
 
 def link(path: Path, folder: Path) -> str:

@@ -1,7 +1,8 @@
 """Results of stages, kept in bounded memory."""
 
 from collections.abc import Callable, Hashable
-from threading import Lock
+from contextlib import nullcontext
+from threading import Lock, RLock
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
@@ -16,10 +17,17 @@ class Memo:
         self._images: LRUCache[Hashable, Any] = LRUCache(megabytes * 10**6, _size)
         self._groups: LRUCache[Hashable, Any] = LRUCache(32)
         self._giants: LRUCache[Hashable, Any] = LRUCache(8)
-        self._lock = Lock()
+        self._lock, self._group_lock = Lock(), RLock()
+
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        return Memo, (int(self._images.maxsize) // 10**6,)  # Another process starts empty.
 
     def get(self, key: Hashable, compute: Callable[[], _T], *, of_group: bool = False) -> _T:
-        """Return the kept result, or compute and keep it."""
+        """Return the kept result, or compute and keep it. Threads wait for a group's."""
+        with self._group_lock if of_group else nullcontext():
+            return self._get(key, compute, of_group)
+
+    def _get(self, key: Hashable, compute: Callable[[], _T], of_group: bool) -> _T:
         with self._lock:
             for kept in (self._groups, self._images, self._giants):
                 if key in kept:

@@ -27,6 +27,9 @@ contributions:
     - id: napari-coseg.instances
       python_name: napari_coseg.ui.instances_widget:InstancesWidget
       title: Instances
+    - id: napari-coseg.train
+      python_name: napari_coseg.ui.train_widget:TrainWidget
+      title: Train
     - id: napari-coseg.combine
       python_name: napari_coseg.ui.combine_widget:CombineWidget
       title: Layers and axes
@@ -68,6 +71,8 @@ contributions:
       display_name: Refinement
     - command: napari-coseg.instances
       display_name: Instances
+    - command: napari-coseg.train
+      display_name: Train
     - command: napari-coseg.combine
       display_name: Layers and axes
   readers:

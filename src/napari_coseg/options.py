@@ -1,11 +1,14 @@
 """What a setting is: a dataclass field that knows its label, help text and allowed values."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from numbers import Real
+from pathlib import Path
 from typing import Any, TypeVar
 
 from napari_coseg.errors import CosegError
+from napari_coseg.models.catalog import is_path
 
 _T = TypeVar("_T")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -21,10 +24,14 @@ class Option:
     limits: tuple[float, float] = (0, 1)
     choices: tuple[str, ...] = ()
     logarithmic: bool = False
+    or_file: bool = False
+    """Whether any other name, or a file, may stand in place of the choices."""
 
     @property
     def allowed(self) -> str:
         """The allowed values, in words."""
+        if self.or_file:
+            return f"{', '.join(self.choices)}, or a trained model's name or file"
         if self.choices:
             many = isinstance(self.default, tuple)
             return f"{'one or more' if many else 'one'} of {', '.join(self.choices)}"
@@ -47,6 +54,9 @@ class Option:
         elif self.choices:
             if (text := str(value).strip().lower()) in self.choices:
                 return text
+            if self.or_file and isinstance(value, str | os.PathLike) and text:
+                text = str(value).strip()
+                return str(Path(text).expanduser().absolute()) if is_path(text) else text
         elif isinstance(value, str | Real) and not isinstance(value, bool):
             number = float(value)
             if self.limits[0] <= number <= self.limits[1] and type(self.default)(number) == number:

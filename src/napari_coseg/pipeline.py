@@ -1,14 +1,26 @@
 """The stages in order, each run on demand and only when its inputs or settings have changed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_coseg import priors, stages, teaching
-from napari_coseg.arrays import Bools, Bytes, Floats, Ints, painted_over, resize, shape_of, shrunk
-from napari_coseg.errors import CosegError, UnreadableImageError
+from napari_coseg import outcomes, photo_priors, priors, stages, teaching
+from napari_coseg.arrays import (
+    Bools,
+    Bytes,
+    Floats,
+    Ints,
+    Packed,
+    painted_over,
+    resize,
+    shape_of,
+    shrunk,
+)
+from napari_coseg.errors import CosegError
 from napari_coseg.learned import Learned
+from napari_coseg.outcomes import Outcome, Wanted
 from napari_coseg.stages.side_information import FOREGROUND
 from napari_coseg.steps import WORKING_PIXELS, Steps, step
 
@@ -16,6 +28,19 @@ EXACT_SUPERPIXELS = 32_000
 """MvSGC is fitted to the whole group up to this many superpixels, and to a sample beyond."""
 MOST_SUPERPIXELS = 20_000
 """In one image."""
+
+
+class Verdict(NamedTuple):
+    """How a group was seen."""
+
+    plan: priors.Plan
+    mixed: bool
+    """Whether its images share no one kind of object."""
+
+    @property
+    def remark(self) -> str:
+        """What the user should know, after a space; or nothing."""
+        return " The images share no one kind of object, so each keeps its own." * self.mixed
 
 
 class Pipeline(Steps):
@@ -34,8 +59,16 @@ class Pipeline(Steps):
     @step("saliency")
     def _prior(self, index: int) -> Floats:
         if (given := self.unpacked("saliency", index)) is not None:
+            self._check_given_prior()
             return resize(given, shape_of(self.image(index))).astype(np.float32) / 255
         return priors.prior(self, index)
+
+    @step("saliency", of_group=True)
+    def _check_given_prior(self) -> None:
+        if not any(packed.unpack().any() for packed in self.given["saliency"].values()):
+            raise CosegError(
+                "The prior has no foreground: it is 0 everywhere. Choose another layer."
+            )
 
     @step("saliency", of_group=True)
     def _large_is_near(self) -> bool:
@@ -151,26 +184,28 @@ class Pipeline(Steps):
     @property
     def clusters(self) -> bool:
         """Whether the masks come from a method that uses the clustering."""
+        return self.may_cluster and (
+            self.settings.masks.method == "mvsgc" or self.plan().prior != "field"
+        )
+
+    def _share(self, index: int) -> float:
+        """Return the clustering's say. It has all of it where the user has supplied its input."""
+        supplied = any(map(self.given.get, ("side", "superpixels")))
+        decides = supplied or index in self.given.get("side paint", ())
         settings = self.settings.masks
-        shares = {"auto": settings.share * (self.plan().prior != "field"), "mvsgc": 1}
-        return not self.given.get("masks") and shares.get(settings.method, 0) > 0
+        return self.clusters * (1.0 if decides or settings.method == "mvsgc" else settings.share)
 
     def _by_method(self, index: int) -> Floats:
         settings, shape = self.settings.masks, shape_of(self.image(index))
         if (given := self.unpacked("masks", index)) is not None:
             return resize((given > 0).astype(np.float32), shape)
-        if not self.clusters:
-            is_network = settings.method == "network"
-            return (
-                resize(priors.network(self, index), shape) if is_network else self.saliency(index)
-            )
+        if settings.method == "network":
+            return resize(photo_priors.network(self, index), shape)
+        if not (share := self._share(index)):
+            return self.saliency(index)
         labels = self.clustering().predict(self.views(index), self.side(index))
-        clustered = resize(
-            (labels == FOREGROUND).astype(np.float32)[self.superpixels(index)], shape
-        )
-        if settings.method == "mvsgc":
-            return clustered
-        return (1 - settings.share) * self.saliency(index) + settings.share * clustered
+        clustered = (labels == FOREGROUND).astype(np.float32)[self.superpixels(index)]
+        return (1 - share) * self.saliency(index) + share * resize(clustered, shape)
 
     @step("masks")
     def coarse(self, index: int) -> Floats:
@@ -178,6 +213,35 @@ class Pipeline(Steps):
         if paint := self.given.get("masks paint", {}).get(index):
             return painted_over(self._by_method(index).copy(), paint).clip(0, 1)
         return self._by_method(index)
+
+    # Strangers
+
+    @property
+    def _is_own_prior(self) -> bool:
+        """Whether the masks follow from our prior, and not from a network or the user's maps."""
+        supplied = any(map(self.given.get, ("saliency", "side", "masks")))
+        return self.settings.masks.method != "network" and not supplied
+
+    def is_stranger(self, index: int) -> bool:
+        """Say whether an image lacks the group's object, unless the user has shown it there."""
+        if not (self.settings.masks.empty_strangers and self._is_own_prior):
+            return False
+        shown = ("present", "accepted", "masks paint", "side paint")
+        if any(index in self.given.get(kind, ()) for kind in shown):
+            return False
+        if not priors.is_stranger(self, index):
+            return False
+        marks = teaching.marks(self, index)
+        return marks is None or marks.max() < FOREGROUND
+
+    def kept(self, index: int) -> Floats:
+        """Return the `coarse` probability, or none at all for a stranger."""
+        coarse = self.coarse(index)
+        return np.zeros_like(coarse) if self.is_stranger(index) else coarse
+
+    def verdict(self) -> Verdict:
+        """Return what was found out about the group as a whole."""
+        return Verdict(self.plan(), self._is_own_prior and priors.is_mixed(self))
 
     # Strokes and accepted masks
 
@@ -202,7 +266,7 @@ class Pipeline(Steps):
         return stages.grabcut.palette(self.image(index), self.corrected(index)[0])
 
     def _partners(self, index: int) -> list[Bytes]:
-        digests = self.survey()[0]
+        digests = self.survey().digests
         others = [self._palette(i) for i in self.sample(16) if digests[i] != digests[index]]
         return stages.grabcut.choose_partners(self._palette(index), others)
 
@@ -226,14 +290,6 @@ class Pipeline(Steps):
                 result, (strokes >= FOREGROUND).view(np.uint8) * np.uint8(255), where=strokes > 0
             )
         return result
-
-    def finish(self, failures: dict[int, str]) -> Iterator[tuple[int, Bytes]]:
-        """Yield each index with its `refined` result. Files that go in mid-run join `failures`."""
-        for index in self.run():
-            try:
-                yield index, self.refined(index)
-            except UnreadableImageError as error:
-                failures[index] = self.failure(index, error)
 
     def labels(self, index: int, refined: Bytes) -> Bytes:
         """Return an image's `refined` mask as labels: 1 for the object, 3 and up for classes."""
@@ -263,3 +319,31 @@ class Pipeline(Steps):
     def uncertainty(self, index: int) -> Floats:
         """Return a map in 0..1 of where a stroke would tell most, at working size."""
         return stages.confidence.doubt(self.corrected(index)[0]) * (self.confidence(index) < 1)
+
+    # Finished results
+
+    @step("refine")
+    def outcome(self, index: int, wanted: Wanted) -> Outcome:
+        """Return an image's result. One that nobody has corrected is kept in the cache."""
+        cache = None if any(self.given.values()) else self.cache
+        if cache and (found := outcomes.stored(cache, outcomes.key(self, index), wanted)):
+            return found
+        refined = self.refined(index)
+        labels = self.labels(index, refined)
+        found = Outcome(
+            Packed.of(labels),
+            self.confidence(index),
+            self.is_stranger(index) and not labels.any(),
+            Packed.of(refined) if wanted.probability else None,
+            Packed.of(self.instances(index, labels > 0)) if wanted.pieces else None,
+        )
+        if cache:
+            outcomes.store(cache, outcomes.key(self, index), found)
+        return found
+
+    def outcomes(
+        self, indices: Sequence[int], wanted: Wanted
+    ) -> Iterator[tuple[int, Outcome | str]]:
+        """Yield each index with its `outcome`, or with why its file can no longer be read."""
+        with self.working():
+            yield from self.attempt(lambda index: self.outcome(index, wanted), indices)

@@ -1,20 +1,17 @@
-"""The steps behind the saliency stage: which prior a group gets, and each prior's own steps."""
+"""The steps behind the saliency stage: which prior a group gets, and those for fields."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_coseg import stages
+from napari_coseg import photo_priors, stages
 from napari_coseg.arrays import Bytes, Floats, shape_of, shrunk
 from napari_coseg.intensity import levels
-from napari_coseg.learned import LearnedField, LearnedPhotos
+from napari_coseg.learned import LearnedField
 from napari_coseg.models.catalog import DEFAULT_BACKBONE
+from napari_coseg.photo_priors import is_flat
 from napari_coseg.steps import Steps, step
-
-if TYPE_CHECKING:
-    from napari_coseg.models.commonness import Summary
-    from napari_coseg.stages.saliency import Look
 
 _FAINTEST = 0.12
 """A field is never stretched as if it had less than this share of its group's contrast."""
@@ -65,63 +62,21 @@ def image(steps: Steps, index: int) -> Bytes:
 def prior(steps: Steps, index: int) -> Floats:
     """Return the probability of the object by the group's prior."""
     name = plan(steps).prior
-    if name != "field" and stages.classical_saliency.is_flat(steps.photo(index)):
-        return np.zeros(shape_of(steps.photo(index)), np.float32)  # A network would find something.
+    if name != "field" and is_flat(steps, index):
+        return np.zeros(shape_of(steps.photo(index)), np.float32)
     return PRIORS[name](steps, index)
 
 
-# The trained head on DINOv2 features
+def is_stranger(steps: Steps, index: int) -> bool:
+    """Say whether the learned prior finds that an image lacks its group's object."""
+    is_seen = plan(steps).prior == "learned" and not is_flat(steps, index)
+    return is_seen and photo_priors.first_look(steps, index, None).stranger
 
 
-@step(None)
-def look(steps: Steps, index: int, patches: int) -> "Look":
-    """Return what the head makes of one image alone."""
-    return stages.saliency.look(
-        steps.photo(index), steps.features(index, DEFAULT_BACKBONE, patches)
-    )
-
-
-@step(None, of_group=True)
-def references(steps: Steps, patches: int) -> tuple[list[str], "Summary"]:
-    """Return the digests of the images that stand for the group, and their summary."""
-    chosen = steps.sample(stages.saliency.REFERENCES)
-    looks = [look(steps, index, patches) for index in steps.each("Comparing images", chosen)]
-    return [steps.survey()[0][index] for index in chosen], stages.saliency.summarise(looks)
-
-
-def _learned(steps: Steps, index: int) -> Floats:
-    settings, summary, own = steps.settings.saliency, None, None
-    if settings.use_group:
-        digests, summary = references(steps, settings.patches)
-        mine = steps.survey()[0][index]
-        own = digests.index(mine) if mine in digests else None
-        if isinstance(steps.learned, LearnedPhotos):
-            summary = stages.saliency.joined(summary, steps.learned.references)
-    one = look(steps, index, settings.patches)
-    return stages.saliency.predict(one, shape_of(steps.photo(index)), group=summary, own=own)
-
-
-# The fusion network
-
-
-@step(None)
-def _encoding(steps: Steps, index: int) -> Floats:
-    return stages.network.encode(steps.photo(index))
-
-
-@step(None, of_group=True)
-def _mean_encoding(steps: Steps) -> Floats:
-    chosen = steps.each("Comparing images", steps.sample(stages.network.REFERENCES))
-    return stages.network.summarise(_encoding(steps, index) for index in chosen)
-
-
-@step(None)
-def network(steps: Steps, index: int) -> Floats:
-    """Return the fusion network's probability of the object."""
-    shape = shape_of(steps.photo(index))
-    if stages.classical_saliency.is_flat(steps.photo(index)):
-        return np.zeros(shape, np.float32)
-    return stages.network.predict(_encoding(steps, index), _mean_encoding(steps), shape)
+def is_mixed(steps: Steps) -> bool:
+    """Say whether the learned prior finds no one kind of object that most images share."""
+    compares = plan(steps).prior == "learned" and steps.settings.saliency.use_group
+    return compares and photo_priors.company(steps, None)[1].mixed
 
 
 # Fields of many small objects
@@ -153,7 +108,7 @@ def _looks_like_field(steps: Steps) -> bool:
     patches, chosen = steps.settings.saliency.patches, steps.sample(8)
     odds = []
     for index in steps.each("Looking at the images", chosen):
-        if not stages.classical_saliency.is_flat(steps.photo(index)):
+        if not is_flat(steps, index):
             odds.append(stages.field.likelihood(steps.features(index, DEFAULT_BACKBONE, patches)))
         if len(odds) >= 2 and abs(np.mean(odds)) > 1.5:
             break
@@ -182,9 +137,9 @@ def _plan_field(steps: Steps, scale: float) -> Plan:
 
 def _is_close_up(steps: Steps, chosen: Plan) -> bool:
     """Say whether the images hold a few large things each, which the photo head masks better."""
-    sample = [i for i in steps.sample(8) if not stages.classical_saliency.is_flat(steps.photo(i))]
+    sample = [i for i in steps.sample(8) if not is_flat(steps, i)]
     for index in sample[:2]:
-        one = look(steps, index, steps.settings.saliency.patches)
+        one = photo_priors.look(steps, index)
         salient = stages.saliency.predict(one, shape_of(steps.photo(index)))
         if not stages.field.is_close_up(salient, field(steps, index, chosen)[0]):
             return False
@@ -192,8 +147,8 @@ def _is_close_up(steps: Steps, chosen: Plan) -> bool:
 
 
 PRIORS: dict[str, Callable[[Steps, int], Floats]] = {
-    "learned": _learned,
+    "learned": photo_priors.by_head,
     "field": lambda steps, index: field(steps, index, plan(steps))[0],
     "classical": lambda steps, index: stages.classical_saliency.detect(steps.photo(index)),
-    "network": network,
+    "network": photo_priors.network,
 }

@@ -17,8 +17,8 @@ from napari_coseg.io.learned_file import encode_learned
 from napari_coseg.learned import Learned
 from napari_coseg.memo import Memo
 from napari_coseg.objects import gather
+from napari_coseg.outcomes import Wanted, finish
 from napari_coseg.pipeline import Pipeline
-from napari_coseg.progress import silent
 
 _T = TypeVar("_T")
 
@@ -53,6 +53,8 @@ class Result:
     ----------
     names : the images' file names, or their numbers
     confidences : from 0 to 1, the IoU that the model expects of each mask; NaN for a failed image
+    strangers : whether each image was found to lack the object, and so has an empty mask
+    mixed : whether the images share no one kind of object, so that each keeps its own
     failures : why each image without a mask could not be read, by its index
     settings : those of the run
     plan : the prior that the group got and, for a field, its scale
@@ -63,20 +65,21 @@ class Result:
         count = len(pipeline.group)
         self.names = [member.name for member in pipeline.group]
         self.settings, self.confidences = pipeline.settings, [float("nan")] * count
-        self.failures = dict(pipeline.survey()[1])
+        self.failures = dict(pipeline.survey().failures)
         self._probabilities: list[Packed | None] = [None] * count
         self._labels: list[Packed | None] = [None] * count
         pieces = {}
-        for index, refined in pipeline.finish(self.failures):
-            self._probabilities[index] = Packed.of(refined)
-            self._labels[index] = Packed.of(pipeline.labels(index, refined))
-            self.confidences[index] = pipeline.confidence(index)
-            if instances:
-                pieces[index] = Packed.of(pipeline.instances(index, refined >= 128))
+        self.strangers = [False] * count
+        for index, outcome in finish(pipeline, Wanted(True, instances), self.failures):
+            self._probabilities[index], self._labels[index] = outcome.probability, outcome.labels
+            self.confidences[index], self.strangers[index] = outcome.confidence, outcome.stranger
+            if outcome.pieces:
+                pieces[index] = outcome.pieces
         self._objects = gather(pipeline.group, pieces) if instances else None
-        self.plan = pipeline.plan()
+        self.plan, self.mixed = pipeline.verdict()
         self._several = len(pipeline.classes) > 1
-        self._pipeline = replace(pipeline, memo=Memo(0), progress=silent)  # Frees the stages.
+        inputs = pipeline.group, pipeline.settings, pipeline.given, pipeline.learned, pipeline.cache
+        self._pipeline = Pipeline(*inputs, memo=Memo(0))  # Frees the stages, and any cluster.
 
     @property
     def masks(self) -> Lazy[Bools]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from napari_coseg.errors import CosegError
-from napari_coseg.models.catalog import BACKBONES, DEFAULT_BACKBONE
+from napari_coseg.models.catalog import BACKBONES, DEFAULT_BACKBONE, DEFAULT_NETWORK, NETWORKS
 from napari_coseg.options import Option, Section, option
 
 
@@ -15,9 +15,16 @@ class Saliency(Section):
         "auto",
         "Prior",
         "What makes the first guess. Auto picks between learned, for photos, and field, for many "
-        "small objects as in microscopy. Classical is colour contrast, and network the fusion "
-        "network. Field, classical and network need no download.",
+        "small objects as in microscopy. Classical is colour contrast, and network the deep "
+        "model. Field, classical and fusion-vgg need no download.",
         choices=("auto", "learned", "field", "classical", "network"),
+    )
+    model: str = option(
+        DEFAULT_NETWORK,
+        "Deep model",
+        "The fusion network behind the network method and the network prior.",
+        choices=NETWORKS,
+        or_file=True,
     )
     scale: float = option(
         0.0,
@@ -36,6 +43,27 @@ class Saliency(Section):
         "Patches",
         "How many patches the trained model sees of an image. More find smaller objects, slower.",
         limits=(96, 1600),
+    )
+    rounds: int = option(
+        2,
+        "Rounds",
+        "How often the group's summary is made again from the masks so far.",
+        limits=(0, 5),
+    )
+    second_look: int = option(
+        0,
+        "Second look",
+        "Patches for a second look, at just the part around the object; 0 takes none. It finds "
+        "thin parts, and takes as long again.",
+        limits=(0, 1600),
+    )
+    two_heads: bool = option(
+        True, "Two heads", "Average the saliency head with fusion-dino. Off is a little faster."
+    )
+    use_motion: bool = option(
+        True,
+        "Use motion",
+        "In frames of a video whose camera follows a subject, leave out things that stand still.",
     )
     nearest: str = option(
         "auto",
@@ -100,12 +128,12 @@ class Views(Section):
         ("lab", "deep"),
         "Views",
         "What superpixels are compared by: local shape (sift), texture (texton), colour (lab), "
-        "and the features of a deep model (deep).",
+        "and the features of a backbone (deep).",
         choices=("sift", "texton", "lab", "deep"),
     )
     backbone: str = option(
         DEFAULT_BACKBONE,
-        "Deep model",
+        "Backbone",
         "The network behind the deep view. Each is downloaded on first use.",
         choices=tuple(BACKBONES),
     )
@@ -144,12 +172,18 @@ class Masks(Section):
     method: str = option(
         "auto",
         "Method",
-        "Auto lets the clustering nudge the saliency and keeps its detail. MvSGC is the "
-        "clustering itself. Network is the multi-scale fusion network, fusion-vgg.",
+        "Auto takes the saliency as it is, but for images whose side information you have painted. "
+        "MvSGC clusters superpixels. Network is a multi-scale fusion network, the deep model.",
         choices=("auto", "mvsgc", "network"),
     )
     share: float = option(
-        0.1, "Clustering share", "How much of the auto method's answer comes from the clustering."
+        0.0, "Clustering share", "How much of the auto method's answer comes from the clustering."
+    )
+    empty_strangers: bool = option(
+        True,
+        "Empty strangers",
+        "Give an empty mask to an image that lacks the object which the others share. It needs "
+        "the learned prior, and four images or more.",
     )
 
 
@@ -223,9 +257,18 @@ OPTIONS: dict[str, Option] = {
 
 PRESETS: dict[str, Settings] = {
     "default": Settings(),
+    "fast": Settings().changed(
+        {"saliency.patches": 192, "saliency.rounds": 1, "saliency.two_heads": False}
+    ),
+    "best": Settings().changed(
+        {"saliency.patches": 768, "saliency.second_look": 1024, "refine.passes": 2}
+    ),
     "tao2019": Settings().changed(
         {
             "saliency.prior": "learned",
+            "saliency.rounds": 1,
+            "saliency.two_heads": False,
+            "saliency.use_motion": False,
             "superpixels.size": 16,
             "superpixels.resolution": 436,
             "side.thresholds": "adaptive",
@@ -234,10 +277,16 @@ PRESETS: dict[str, Settings] = {
             "mvsgc.lam": 1000,
             "mvsgc.gamma": 100,
             "masks.method": "mvsgc",
+            "masks.empty_strangers": False,
             "refine.method": "crf",
         }
     ),
     "li2019": Settings().changed(
-        {"saliency.prior": "network", "masks.method": "network", "refine.method": "grabcut"}
+        {
+            "saliency.prior": "network",
+            "saliency.model": "fusion-vgg",
+            "masks.method": "network",
+            "refine.method": "grabcut",
+        }
     ),
 }

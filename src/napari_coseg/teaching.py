@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from napari_coseg import priors, stages
+from napari_coseg import photo_priors, priors, stages
 from napari_coseg.arrays import Bytes, Floats, Packed, Shape, shape_of
 from napari_coseg.learned import Examples, Learned, LearnedField, LearnedPhotos, Usual
 from napari_coseg.models.catalog import DEFAULT_BACKBONE
@@ -43,11 +43,11 @@ def correct(pipeline: "Pipeline", index: int) -> tuple[Floats, Bytes | None]:
     by_group = pipeline.settings.strokes.teach_group
     is_taught = _teachers(pipeline) or pipeline.learned if by_group else _marked(pipeline, index)
     found = None
-    if is_taught and not stages.classical_saliency.is_flat(pipeline.photo(index)):
+    if is_taught and not photo_priors.is_flat(pipeline, index):
         is_field = priors.plan(pipeline).prior == "field"
         found = (_correct_field if is_field else _correct_photo)(pipeline, index, by_group)
     if not found:
-        return pipeline.coarse(index), None
+        return pipeline.kept(index), None
     if len(found) == 1:
         return found[FOREGROUND], None
     # Blurred, so that a pixel which refinement adds takes the class of its neighbours.
@@ -61,7 +61,7 @@ def learned(pipeline: "Pipeline") -> Learned:
     names = earlier.class_names if earlier else {}
     if plan.prior == "field":
         return LearnedField(plan.scale, _weights(pipeline, _teachers(pipeline)), class_names=names)
-    summary = priors.references(pipeline, pipeline.settings.saliency.patches)[1]
+    summary = photo_priors.references(pipeline)[1]
     before = earlier.references if isinstance(earlier, LearnedPhotos) else None
     references = stages.saliency.as_arrays(summary, before)
     return LearnedPhotos(references, _spread(pipeline), _examples(pipeline), class_names=names)
@@ -86,16 +86,17 @@ def _further_classes(_: "Pipeline", given: Packed) -> set[int]:
 
 @step("strokes", of_group=True)
 def _teachers(pipeline: "Pipeline") -> tuple[int, ...]:
-    marked = {index: m for index in pipeline.survey()[0] if (m := _marked(pipeline, index))}
+    marked = {index: m for index in pipeline.survey().digests if (m := _marked(pipeline, index))}
     return tuple(sorted(marked, key=lambda index: marked[index][1])[:TEACHERS])
 
 
 # Photos
 
 
-def _photo(pipeline: "Pipeline", index: int) -> "stages.strokes.Seen":
-    look = priors.look(pipeline, index, pipeline.settings.saliency.patches)
-    return stages.strokes.Seen(look, pipeline.coarse(index), marks(pipeline, index))
+def _photo(pipeline: "Pipeline", index: int, *, kept: bool = False) -> "stages.strokes.Seen":
+    look = photo_priors.look(pipeline, index)
+    prior = pipeline.kept(index) if kept else pipeline.coarse(index)
+    return stages.strokes.Seen(look, prior, marks(pipeline, index))
 
 
 @step("masks", of_group=True)
@@ -125,7 +126,7 @@ def _examples(pipeline: "Pipeline") -> dict[int, Examples]:
 
 
 def _correct_photo(pipeline: "Pipeline", index: int, by_group: bool) -> dict[int, Floats]:
-    image, examples = _photo(pipeline, index), _examples(pipeline)
+    image, examples = _photo(pipeline, index, kept=True), _examples(pipeline)
     return stages.strokes.correct(image, examples, _spread(pipeline), by_group=by_group)
 
 

@@ -12,8 +12,9 @@ from napari_coseg.pipeline import Pipeline
 
 
 @pytest.fixture
-def gate(monkeypatch):
+def gate(tmp_path, monkeypatch):
     """Holds a run after its first image, until it is set."""
+    monkeypatch.setenv("COSEG_CACHE", str(tmp_path / "cache"))  # With no finished masks.
     opened, refined, calls = threading.Event(), Pipeline.refined, []
 
     def held(self, index):

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from napari_coseg.cli import demo, evaluate, export, models, run, view
+from napari_coseg.cli import demo, evaluate, export, models, run, train, view
 from napari_coseg.cli.console import complain, say
 from napari_coseg.errors import CosegError, CosegWarning
 
@@ -20,6 +20,7 @@ app.command()(view.view)
 app.command()(export.export)
 app.command()(demo.demo)
 app.command()(evaluate.evaluate)
+app.command()(train.train)
 app.add_typer(models.app, name="models")
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from napari_coseg.cli.console import say
-from napari_coseg.cli.run import run_and_report
+from napari_coseg.cli.running import run_and_report
 from napari_coseg.settings import Settings
 
 

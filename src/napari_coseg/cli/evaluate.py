@@ -28,6 +28,7 @@ def evaluate(
     settings: options.SettingsFile = None,
     method: options.Method = None,
     backbone: options.Backbone = None,
+    model: options.Model = None,
     refine: options.Refiner = None,
     assignments: options.Assignments = None,
     use_depth: Annotated[
@@ -41,7 +42,7 @@ def evaluate(
     from napari_coseg.evaluation.scores import mean_of, score_group
 
     values = options.parse_assignments(assignments)
-    chosen = choose_settings(preset, settings, method, backbone, refine, values)
+    chosen = choose_settings(preset, settings, method, backbone, refine, values, model)
     groups, scores = find_groups(dataset), {}
     failures: list[str] = []
     if json_file:
@@ -53,7 +54,7 @@ def evaluate(
             depth = group.images[0].parent.with_name("depth") if use_depth else None
             pipeline = prepare(group.images, chosen, depth=depth, no_cache=no_cache)
             scores[group.name] = score_group(pipeline, group)
-            failures += pipeline.survey()[1].values()
+            failures += pipeline.survey().failures.values()
     mean = mean_of(list(scores.values()))
     seconds = (time.perf_counter() - start) / mean.images
 

@@ -31,6 +31,8 @@ def list_models() -> None:
         table.add_row(name, str(model.megabytes), model.licence, state)
     for path in sorted(catalog.SHIPPED.glob("*.safetensors")):
         table.add_row(path.stem, f"{path.stat().st_size / 1e6:.1f}", "see its card", "shipped")
+    for path in sorted(catalog.trained_folder().glob(f"*{catalog.SUFFIX}")):
+        table.add_row(path.stem, f"{path.stat().st_size / 1e6:.1f}", "", "trained here")
     say(table)
 
 

@@ -19,6 +19,7 @@ SettingsFile = Annotated[
 ]
 Method = Annotated[str | None, Option(metavar="NAME", help=_short_for("masks.method"))]
 Backbone = Annotated[str | None, Option(metavar="NAME", help=_short_for("views.backbone"))]
+Model = Annotated[str | None, Option(metavar="NAME|FILE", help=_short_for("saliency.model"))]
 Refiner = Annotated[str | None, Option(metavar="NAME", help=_short_for("refine.method"))]
 Assignments = Annotated[
     list[str] | None,
@@ -28,7 +29,10 @@ Results = Annotated[Path, Argument(metavar="OUT", help="A run's folder, or a .co
 MovedImages = Annotated[
     Path | None, Option("--images", metavar="DIR", help="Where the images are, if they have moved.")
 ]
-NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor write stored features.")]
+NoCache = Annotated[
+    bool,
+    Option("--no-cache", help="Neither read nor write the cache. A run still resumes from OUT."),
+]
 
 
 def parse_assignments(assignments: list[str] | None) -> dict[str, str]:

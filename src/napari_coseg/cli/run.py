@@ -1,13 +1,13 @@
 """coseg run"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from napari_coseg.batch.cluster import MOST_WORKERS, connected
 from napari_coseg.cli import options
-from napari_coseg.cli.console import complain, progress_bar, say
-from napari_coseg.settings import Settings
+from napari_coseg.cli.running import run_and_report, run_folders
 
 
 def run(
@@ -20,6 +20,7 @@ def run(
     settings: options.SettingsFile = None,
     method: options.Method = None,
     backbone: options.Backbone = None,
+    model: options.Model = None,
     refine: options.Refiner = None,
     assignments: options.Assignments = None,
     strokes: Annotated[
@@ -45,38 +46,32 @@ def run(
         bool,
         typer.Option("--instances", help="Also split the masks into objects and measure them."),
     ] = False,
+    each_folder: Annotated[
+        bool, typer.Option("--each-folder", help="Take each subfolder as a group of its own.")
+    ] = False,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=MOST_WORKERS, help="Work in N processes here."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Work on this Dask cluster.")
+    ] = None,
     no_cache: options.NoCache = False,
 ) -> None:
-    """Mask a group of images, and write the masks, a table and an overview to OUT."""
+    """Mask a group of images, and write the masks, a table and an overview to OUT.
+
+    A run that was stopped goes on where it was, and redoes only what is out of date.
+    """
     from napari_coseg.api import choose_settings
+    from napari_coseg.batch.folders import find_folders
 
     values = options.parse_assignments(assignments)
-    chosen = choose_settings(preset, settings, method, backbone, refine, values)
-    given = {"strokes": strokes, "masks": masks, "depth": depth, "learned": learned}
-    run_and_report(
-        inputs, out, chosen, instances, **given, axes=axes, channels=channels, no_cache=no_cache
-    )
-
-
-def run_and_report(
-    images: Any, out: Path, settings: Settings, instances: bool = False, **keywords: Any
-) -> None:
-    """Write a run to `out` and say how it went. Keywords are those of `api.prepare`."""
-    from napari_coseg.api import prepare
-    from napari_coseg.io.run_folder import MASKS, write_run
-
-    with progress_bar() as progress:
-        pipeline = prepare(images, settings, progress=progress, **keywords)
-        report = write_run(pipeline, out, instances=instances)
-    for failure in report.failures:
-        complain(failure)
-    for path in report.kept:
-        say(f"Kept {path}: it was edited, or is not ours. Delete it to get a new one.")
-    volumes = list(dict.fromkeys(member.volume for member in pipeline.group if member.volume))
-    if volumes and volumes[0].path and volumes[0].axes != "YX":
-        say(f"Read {volumes[0].name} as {volumes[0].axes} {tuple(volumes[0].data.shape)}.")
-    say(f"Used {report.plan}.")
-    empty = f" {report.empty} came out empty." if report.empty else ""
-    say(f"Wrote {report.written} mask{'s' * (report.written != 1)} to {out / MASKS}.{empty}")
-    if report.failures:
-        raise typer.Exit(1)
+    chosen = choose_settings(preset, settings, method, backbone, refine, values, model)
+    maps = {"strokes": strokes, "masks": masks, "depth": depth}
+    common = {"learned": learned, "axes": axes, "channels": channels, "no_cache": no_cache}
+    folders = find_folders(inputs, out) if each_folder else None
+    with connected(workers, scheduler) as client:
+        if folders is None:
+            run_and_report(inputs, out, chosen, instances, **maps, **common, client=client)
+        else:
+            run_folders(folders, out, chosen, instances, maps, client, **common)

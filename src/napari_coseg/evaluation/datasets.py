@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_coseg.arrays import Bools
+from napari_coseg.arrays import Bools, Shape
 from napari_coseg.errors import CosegError
 from napari_coseg.io.decoding import read_values
 from napari_coseg.io.readers import image_files
@@ -45,6 +45,15 @@ def find_groups(dataset: Path) -> list[LabelledGroup]:
 def read_truth(path: Path) -> Bools:
     """Return a mask in which any value but 0 is object."""
     return read_values(path) != 0
+
+
+def check_size(name: str, mask: Shape, image: Shape) -> None:
+    """Raise an error unless a mask has the size of its image."""
+    if mask != image:
+        raise CosegError(
+            f"The mask {name} is {mask[1]} x {mask[0]} pixels, "
+            f"but its image is {image[1]} x {image[0]}."
+        )
 
 
 def _subfolders(folder: Path) -> list[Path]:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_coseg.arrays import Bools
-from napari_coseg.errors import CosegError
-from napari_coseg.evaluation.datasets import LabelledGroup, read_truth
+from napari_coseg.arrays import Bools, shape_of
+from napari_coseg.evaluation.datasets import LabelledGroup, check_size, read_truth
 from napari_coseg.pipeline import Pipeline
 
 
@@ -35,11 +34,7 @@ def score_group(
     for index in pipeline.run():
         mask = mask_of(index) if mask_of else pipeline.refined(index) >= 128
         truth = read_truth(labelled.truths[index])
-        if truth.shape != mask.shape:
-            raise CosegError(
-                f"The mask {labelled.truths[index]} is {truth.shape[1]} x {truth.shape[0]} pixels, "
-                f"but its image is {mask.shape[1]} x {mask.shape[0]}."
-            )
+        check_size(str(labelled.truths[index]), shape_of(truth), shape_of(mask))
         rows.append((iou(mask, truth), 100 * np.mean(mask == truth)))
     return Score(*np.mean(rows, axis=0).tolist(), len(rows))  # type: ignore[call-arg]
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
 
 import imagecodecs
 import numpy as np
@@ -20,6 +21,8 @@ SUFFIXES = frozenset(
 )
 _DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L")
 _DEEP_COLOUR = ("RGB;16B", "RGBA;16B", "LA;16B")
+_ONE_FILTER = Lock()
+"""Threads that catch warnings at the same time would leave them ignored for good."""
 
 pillow_heif.register_heif_opener()
 
@@ -29,9 +32,13 @@ def opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     """Open an image, and turn whatever goes wrong with it into an UnreadableImageError."""
     try:
         # Given a path, Pillow maps some TIFFs into memory and then turns them wrongly.
-        with path.open("rb") as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Odd metadata, or more than 89 megapixels.
-            with Image.open(file) as image:
+        with path.open("rb") as file:
+            with _ONE_FILTER, warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Odd metadata, or more than 89 megapixels.
+                image = Image.open(file)
+                if image.format != "PNG":  # That would decode it.
+                    image.getexif()
+            with image:
                 yield image
     except CosegError:
         raise

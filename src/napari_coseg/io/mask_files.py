@@ -5,17 +5,17 @@ is somebody's work and is never replaced.
 """
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import tifffile
 import xxhash
-from PIL import Image
-from PIL.PngImagePlugin import PngInfo
+from PIL.PngImagePlugin import putchunk
 
-from napari_coseg.arrays import Array, Bytes, Packed, digest
+from napari_coseg.arrays import Array, Bytes, digest
 from napari_coseg.errors import UnreadableImageError
 from napari_coseg.files import write_atomically
 from napari_coseg.group import ImageGroup, Member, distinct, stems
@@ -23,6 +23,7 @@ from napari_coseg.io.decoding import opened
 from napari_coseg.io.stack_files import encode_stack, page_order
 
 _KEY = "napari-coseg"
+_PNG_HEADER = 33
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ def targets(group: ImageGroup) -> list[Target]:
     ]
 
 
+def encode_png(pixels: Bytes) -> bytes:
+    """Return a PNG, by the settings that are fastest on flat areas."""
+    return bytes(imagecodecs.png_encode(pixels, level=1, filter=imagecodecs.PNG.FILTER.NONE))
+
+
 def write_unless_edited(path: Path, pixels: Bytes, *, saved_from: str = "") -> bool:
     """Write a PNG, and say whether the file now holds these pixels.
 
@@ -64,45 +70,51 @@ def write_unless_edited(path: Path, pixels: Bytes, *, saved_from: str = "") -> b
     `saved_from` the same thing.
     """
     signature, mark = digest(pixels), saved_from and f" {saved_from}"
-    if (there := _in_the_way(path, mark)) is not None:
+    there, signed = _signatures(path)
+    if there is not None and signed not in (there, there + mark):
         return there == signature
-    info, buffer = PngInfo(), io.BytesIO()
-    info.add_text(_KEY, signature + mark)
-    Image.fromarray(pixels).save(buffer, "PNG", pnginfo=info, compress_level=2)
-    write_atomically(path, buffer.getvalue())
+    if signed != signature + mark:
+        write_atomically(path, _png(pixels, signature + mark))
     return True
 
 
-def write_stack_unless_edited(path: Path, first: Member, planes: Sequence[Packed]) -> bool:
+def write_stack_unless_edited(path: Path, first: Member, planes: Callable[[int], Array]) -> bool:
     """Write a TIFF of the volume that `first` belongs to, and say whether the file now holds it."""
     order, _ = page_order(first)
-    signature = _joint_digest(planes[int(number)].unpack() for number in order.flat)
-    if (there := _in_the_way(path, "")) is not None:
+    signature = _joint_digest(planes(int(number)) for number in order.flat)
+    there, signed = _signatures(path)
+    if there is not None and signed != there:
         return there == signature
-    write_atomically(path, encode_stack(first, lambda i: planes[i].unpack(), f"{_KEY} {signature}"))
+    write_atomically(path, encode_stack(first, planes, f"{_KEY} {signature}"))
     return True
 
 
 def was_edited(path: Path) -> bool:
     """Say whether a file is anything but a run's own, untouched."""
-    return _in_the_way(path, "") is not None
+    there, signed = _signatures(path)
+    return there != signed
 
 
-def _in_the_way(path: Path, mark: str) -> str | None:
-    """Return the digest of a file's pixels, if there is a file that must not be replaced."""
+def _signatures(path: Path) -> tuple[str | None, str | None]:
+    """Return the digest of a file's pixels and the one that it carries; None if it is not there."""
     if not path.exists():
-        return None
+        return None, None
     try:
         if path.suffix == ".tif":
             with tifffile.TiffFile(path) as file:
                 there = _joint_digest(page.asarray() for page in file.pages)
-                signed = file.pages.first.software.removeprefix(f"{_KEY} ")
-        else:
-            with opened(path) as image:
-                there, signed = digest(np.asarray(image)), image.info.get(_KEY, "")
+                return there, file.pages.first.software.removeprefix(f"{_KEY} ")
+        with opened(path) as image:
+            return digest(np.asarray(image)), image.info.get(_KEY, "")
     except (UnreadableImageError, OSError, ValueError, RuntimeError, IndexError):
-        return ""
-    return None if signed in (there, there + mark) else there
+        return "", "unreadable"
+
+
+def _png(pixels: Bytes, signature: str) -> bytes:
+    """Return a PNG with the signature in a text chunk after the header."""
+    plain, text = encode_png(pixels), io.BytesIO()
+    putchunk(text, b"tEXt", f"{_KEY}\0{signature}".encode())
+    return plain[:_PNG_HEADER] + text.getvalue() + plain[_PNG_HEADER:]
 
 
 def _joint_digest(planes: Iterable[Array]) -> str:

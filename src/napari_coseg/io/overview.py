@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
-from napari_coseg.arrays import Bools, Bytes, resize, shape_of
+from napari_coseg.arrays import Array, Bytes, resize, shape_of
 from napari_coseg.errors import UnreadableImageError
 from napari_coseg.io.decoding import opened
 
@@ -18,12 +18,12 @@ MARK = "napari-coseg overview"
 _SIDE, _CAPTION = 200, 16
 
 
-def thumbnail(image: Bytes, mask: Bools) -> Bytes:
+def thumbnail(image: Bytes, mask: Array) -> Bytes:
     """Return a small copy of an image with the background dimmed and the object outlined."""
     scale = _SIDE / max(shape_of(image))
     shape = max(1, round(image.shape[0] * scale)), max(1, round(image.shape[1] * scale))
     small = np.asarray(cv2.resize(image, shape[::-1]), np.uint8)
-    inside = resize(mask, shape, labels=True).astype(np.uint8)
+    inside = (resize(mask, shape, labels=True) != 0).astype(np.uint8)
     tile: Bytes = small >> (1 - inside[..., None])
     contours, _ = cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     cv2.drawContours(tile, contours, -1, (255, 230, 0))

@@ -22,13 +22,14 @@ from napari_coseg.files import write_atomically
 from napari_coseg.group import ImageGroup
 from napari_coseg.io import learned_file, links
 from napari_coseg.io.exports import Labelled, check_not_input, export
+from napari_coseg.io.mask_files import encode_png
 from napari_coseg.io.settings_file import encode_document, parse_document, settings_from
 from napari_coseg.learned import Learned
 from napari_coseg.pipeline import Pipeline
 from napari_coseg.settings import Settings
 from napari_coseg.steps import GIVEN_TO, Given
 
-KIND, VERSION, SUFFIX = "napari-coseg project", 1, ".coseg"
+KIND, VERSION, SUFFIX = "napari-coseg project", 2, ".coseg"
 RESULTS, EDITS, SET_ASIDE = "results", "edits", "edits set aside"
 """Beside the kinds of map that the pipeline takes: its masks, the paint over them, and the paint
 of images marked as not holding the object."""
@@ -62,6 +63,8 @@ class Project:
     """What was amiss with the images when the project was opened."""
     up_to_date: bool = True
     """Whether the results follow from the settings and the user's work."""
+    strangers: frozenset[int] = frozenset()
+    """The images whose masks were emptied, since they lack the object."""
 
     def labelled(self) -> Labelled:
         """Return the masks as the user sees them."""
@@ -82,14 +85,15 @@ class Project:
         pipeline = Pipeline(self.group, self.settings, given, self.learned, FeatureCache())
         learned = replace(pipeline.to_learned(), class_names=self.class_names)
         write_atomically(path, learned_file.encode_learned(learned), durable=True)
-        return list(pipeline.survey()[1].values())
+        return list(pipeline.survey().failures.values())
 
 
 def save_project(project: Project, path: Path, *, durable: bool = True) -> None:
     """Write a project. If that fails, an earlier file stays as it was."""
     check_not_input(project.group, path)
     images = [
-        entry | {"confidence": project.confidences.get(index)}
+        entry
+        | {"confidence": project.confidences.get(index), "stranger": index in project.strangers}
         for index, entry in enumerate(links.describe(project.group, path))
     ]
     files: dict[str, bytes] = {}
@@ -140,13 +144,14 @@ def open_project(path: Path, images: Path | ImageGroup | None = None) -> Project
                         maps.setdefault(kind, {})[place] = _decoded(archive, name, shape)
             return Project(
                 group,
-                settings_from(index["settings"], Settings()),
+                settings_from(index["settings"], Settings(), index["version"]),
                 maps,
                 {int(number): str(name) for number, name in index["class_names"].items()},
                 {i: float(value) for i, value in confidences.items() if value is not None},
                 learned,
                 tuple(notes),
                 bool(index["up_to_date"]),
+                frozenset(at for saved, at in places.items() if entries[saved].get("stranger")),
             )
     except OSError as error:
         raise CosegError(f"Cannot read {path}: {cause(error)}.") from error
@@ -159,9 +164,7 @@ def _encoded(packed: Packed) -> tuple[str, bytes]:
     """Remembered, since a background save encodes mostly the same maps as the one before."""
     array = packed.unpack()
     if array.dtype == np.uint8:
-        return ".png", bytes(
-            imagecodecs.png_encode(array, level=1, filter=imagecodecs.PNG.FILTER.NONE)
-        )
+        return ".png", encode_png(array)
     buffer = io.BytesIO()
     tifffile.imwrite(buffer, array, photometric="minisblack")
     return ".tif", buffer.getvalue()

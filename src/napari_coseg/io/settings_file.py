@@ -8,7 +8,13 @@ from typing import Any
 from napari_coseg.errors import CosegError, cause
 from napari_coseg.settings import Settings
 
-KIND, VERSION = "napari-coseg settings", 1
+KIND, VERSION = "napari-coseg settings", 2
+_AS_IN_VERSION_1: dict[str, object] = {
+    "saliency.rounds": 1,
+    "saliency.two_heads": False,
+    "saliency.use_motion": False,
+    "masks.empty_strangers": False,
+}
 
 
 def encode_document(kind: str, version: int, content: dict[str, Any]) -> bytes:
@@ -25,7 +31,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def parse_document(text: bytes, path: Path, kind: str, version: int) -> dict[str, Any]:
-    """Return a document's content. One typed by hand may leave out its format and version."""
+    """Return a document's content and "version". One typed by hand may leave out both."""
     try:
         content = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
@@ -37,7 +43,7 @@ def parse_document(text: bytes, path: Path, kind: str, version: int) -> dict[str
         raise CosegError(f"{path} is damaged: its version is {found!r}, not a number.")
     if float(found) > version:
         raise CosegError(f"{path} has format version {found}, from a newer napari-coseg: upgrade.")
-    return content
+    return content | {"version": int(float(found))}
 
 
 def encode_settings(settings: Settings) -> bytes:
@@ -45,7 +51,7 @@ def encode_settings(settings: Settings) -> bytes:
     return encode_document(KIND, VERSION, asdict(settings))
 
 
-def settings_from(content: dict[str, Any], base: Settings) -> Settings:
+def settings_from(content: dict[str, Any], base: Settings, version: int) -> Settings:
     """Return `base` changed by {"stage": {"field": value}} or {"stage.field": value}."""
     values: dict[str, object] = {}
     for stage, section in content.items():
@@ -53,14 +59,20 @@ def settings_from(content: dict[str, Any], base: Settings) -> Settings:
             values |= {f"{stage}.{name}": value for name, value in section.items()}
         else:
             values[stage] = section
-    return base.changed(values)
+    settings = base.changed(values)
+    if version == 1:
+        uses_network = "network" in (settings.masks.method, settings.saliency.prior)
+        model = {"saliency.model": "fusion-vgg"} if uses_network else {}
+        return base.changed(_AS_IN_VERSION_1 | model | values)
+    return settings
 
 
 def read_settings(path: Path, base: Settings) -> Settings:
     """Return `base` with whatever a settings file holds."""
     content = parse_document(read_bytes(path), path, KIND, VERSION)
+    version = content.pop("version")
     try:
-        return settings_from(content, base)
+        return settings_from(content, base, version)
     except CosegError as error:
         raise CosegError(f"{path}: {error}") from None
 

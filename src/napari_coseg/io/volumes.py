@@ -136,16 +136,16 @@ def _animation(path: Path) -> list[Volume]:
             f"its frames exceed {4 * MOST_PIXELS // 10**6} megapixels in all"
         )
 
-    @lru_cache(maxsize=1)
-    def frames() -> Array:  # Each builds on the one before, so they are decoded together.
-        with opened(path) as image:
-            return np.stack([np.asarray(x.convert("RGB")) for x in ImageSequence.Iterator(image)])
+    at = path, path.stat().st_mtime_ns
+    data = LazyArray((count, *shape), np.uint8, lambda key: _frames(*at)[key])
+    return [Volume(data, "TYXS", path.name, path)]
 
-    return [
-        Volume(
-            LazyArray((count, *shape), np.uint8, lambda key: frames()[key]), "TYXS", path.name, path
-        )
-    ]
+
+@lru_cache(maxsize=4)
+def _frames(path: Path, _modified: int) -> Array:
+    """Each builds on the one before, so they are decoded together."""
+    with opened(path) as image:
+        return np.stack([np.asarray(x.convert("RGB")) for x in ImageSequence.Iterator(image)])
 
 
 class _Video:
@@ -154,7 +154,7 @@ class _Video:
     def __init__(self, path: Path) -> None:
         import av
 
-        self._file, self._lock = av.open(str(path)), Lock()
+        self._path, self._file, self._lock = path, av.open(str(path)), Lock()
         self._stream = self._file.streams.video[0]
         packets = [
             (p.pts, p.is_keyframe)
@@ -167,6 +167,9 @@ class _Video:
         self._at = float("inf")
         self.interval = 1 / float(self._stream.average_rate or 1)
         self.shape = (len(self._times), *self.frame(0).shape)
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return _Video, (self._path,)  # Another process opens the file for itself.
 
     def frame(self, index: int) -> Array:
         """Return one upright RGB frame."""

@@ -5,15 +5,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from napari_coseg.models import catalog
-from napari_coseg.models.loading import load
+from napari_coseg.models.dinov2 import PATCH, Dinov2
+from napari_coseg.models.loading import load, precision
+from napari_coseg.models.triton_guard import isolate_triton
 
-PATCH = 14
-BLOCKS = (2, 5, 8, 11)
-"""The DINOv2 blocks whose output is kept, counted from 0."""
+_WIDTHS = {"dinov2-small": 384, "dinov2-base": 768}
 
 
 def grid_for(height: int, width: int, patches: int) -> tuple[int, int]:
@@ -34,33 +33,32 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, path: Path) -> None:
         super().__init__()
-        self.is_transformer = name.startswith("dinov2")
-        self.stride = PATCH if self.is_transformer else 16 if name == "vgg16" else 32
-        self.network: Any = load(partial(self._build, name), path)
-
-    def _build(self, name: str) -> nn.Module:
-        import timm
-
-        create = partial(timm.create_model, catalog.BACKBONES[name].timm_name, num_classes=0)
-        if self.is_transformer:
-            return create(dynamic_img_size=True)
-        network: Any = create()
-        if name == "vgg16":  # Up to the last convolution, without the 500 MB classifier.
-            return nn.ModuleDict({"features": network.features[:-1]})
-        return network
+        self.stride = PATCH if name in _WIDTHS else 16 if name == "vgg16" else 32
+        self.network: Any
+        if name in _WIDTHS:
+            self.network = load(partial(Dinov2, _WIDTHS[name]), path)
+            self.network.compute_in(precision())
+        else:
+            self.network = load(partial(_convolutional, name), path)
 
     def forward(self, images: Tensor) -> Tensor:
         images = normalise(images)
-        if self.is_transformer:
-            maps = self.network.forward_intermediates(
-                images, indices=BLOCKS, norm=True, intermediates_only=True, output_fmt="NLC"
-            )
-            grid = [side // PATCH for side in images.shape[2:]]
-            features: Tensor = torch.stack(maps, 2).unflatten(1, grid)
+        if isinstance(self.network, Dinov2):
+            features: Tensor = self.network(images)
             return features
         is_vgg = isinstance(self.network, nn.ModuleDict)
         last: Tensor = (self.network.features if is_vgg else self.network.forward_features)(images)
         return last.permute(0, 2, 3, 1)[:, :, :, None]
+
+
+def _convolutional(name: str) -> nn.Module:
+    isolate_triton()
+    import timm
+
+    network: Any = timm.create_model(catalog.BACKBONES[name].timm_name, num_classes=0)
+    if name == "vgg16":  # Up to the last convolution, without the 500 MB classifier.
+        return nn.ModuleDict({"features": network.features[:-1]})
+    return network
 
 
 @cache

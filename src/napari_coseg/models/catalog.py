@@ -1,15 +1,19 @@
-"""The pretrained backbones: their names, where they lie, and their download."""
+"""The backbones and fusion networks: their names, where they lie, and their download."""
 
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import platformdirs
 
 from napari_coseg.errors import CosegError, cause
+from napari_coseg.files import file_digest
 from napari_coseg.progress import Progress, silent
 
 FOLDER_VARIABLE = "COSEG_MODELS"
 SHIPPED = Path(__file__).parent / "weights"
+SUFFIX = ".safetensors"
 _HUB_FILE = "model.safetensors"
 
 
@@ -30,11 +34,66 @@ BACKBONES = {
     "resnet50": Pretrained("resnet50.a1_in1k", 102, "Apache-2.0"),
 }
 DEFAULT_BACKBONE = "dinov2-small"
+NETWORKS = ("fusion-dino", "fusion-vgg")
+DEFAULT_NETWORK = NETWORKS[0]
+
+
+class NetworkFile(NamedTuple):
+    """A fusion network's file as it is now."""
+
+    path: Path
+    digest: str
 
 
 def file_name(name: str) -> str:
     """Return what a model's file is called in a folder of models."""
-    return f"{name}.safetensors"
+    return name + SUFFIX
+
+
+def trained_folder() -> Path:
+    """Return where users' networks are kept: COSEG_TRAINED, or the system's place for data."""
+    named = os.environ.get("COSEG_TRAINED")
+    return (
+        Path(named).expanduser()
+        if named
+        else platformdirs.user_data_path("napari-coseg") / "models"
+    )
+
+
+def network_names() -> list[str]:
+    """Return the shipped fusion networks, then those that the user has trained."""
+    trained = sorted(path.stem for path in trained_folder().glob(f"*{SUFFIX}"))
+    return list(dict.fromkeys([*NETWORKS, *trained]))
+
+
+def is_path(model: str) -> bool:
+    """Say whether a model is given as a file rather than by name."""
+    return model.lower().endswith(SUFFIX) or Path(model).name != model
+
+
+def network_path(model: str) -> Path:
+    """Return where a fusion network lies, or would lie, given its name or its file."""
+    if is_path(model):
+        return Path(model).expanduser()
+    return (SHIPPED if model in NETWORKS else trained_folder()) / file_name(model)
+
+
+def new_network_path(model: str) -> Path:
+    """Return where to write a network that is being trained."""
+    if not model or model.lower() in NETWORKS:
+        raise CosegError("Give the new model a name of its own.")
+    return network_path(model)
+
+
+def network_file(model: str) -> NetworkFile:
+    """Return the file of a fusion network that must be there."""
+    try:
+        return NetworkFile(path := network_path(model), file_digest(path))
+    except OSError as error:
+        if is_path(model):
+            raise CosegError(f"Cannot read the model {model}: {cause(error)}.") from error
+        known = ", ".join(network_names())
+        raise CosegError(f"There is no model {model!r}. There are: {known}.") from error
 
 
 def find(name: str) -> Path | None:

@@ -34,7 +34,7 @@ class EdgeNet(nn.Module):
             _convolve(16, 32), _convolve(32, 16), nn.Conv2d(16, 4, 3, padding=1)
         )
         for layer in self.modules():
-            if isinstance(layer, nn.Conv2d):
+            if isinstance(layer, nn.Conv2d) and not layer.weight.is_meta:  # That takes a second.
                 nn.init.kaiming_normal_(layer.weight, a=0.5)
         nn.init.zeros_(self.half_out[-1].get_parameter("weight"))
 
@@ -56,7 +56,7 @@ class EdgeNet(nn.Module):
         """How much of each pixel's colour is object: close by, further off, and anywhere."""
         centred = images - images.mean((2, 3), keepdim=True)
         centred = centred.contiguous(memory_format=torch.channels_last)
-        colours = self.palette(centred).mul_(3).movedim(1, 3).softmax(3).movedim(3, 1)
+        colours = self.palette(centred).float().mul_(3).movedim(1, 3).softmax(3).movedim(3, 1)
         # Two histograms a cell, of every pixel and of the object's.
         counts = torch.cat([F.avg_pool2d(colours, 8), F.avg_pool2d(colours * probability, 8)], 1)
         near = F.avg_pool2d(counts, 3, 1, 1)

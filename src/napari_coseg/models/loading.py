@@ -1,19 +1,19 @@
 """Put weights into a network, on the best device at hand."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from napari_coseg.arrays import Bytes, Floats
 from napari_coseg.errors import CosegError, cause
 from napari_coseg.models import catalog
-from napari_coseg.models.triton_guard import isolate_triton
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -33,24 +33,49 @@ def device() -> torch.device:
     raise CosegError(f"COSEG_DEVICE is {wanted!r}, but this machine has no such device.")
 
 
-def load(build: Callable[[], Network], path: Path) -> Network:
-    """Build a network for inference from the tensors that it needs in a safetensors file."""
-    isolate_triton()
+@cache
+def precision() -> torch.dtype:
+    """Return bfloat16 on a CPU that has instructions for it, where it is twice as fast."""
+    found = torch.cpu.get_capabilities() if device().type == "cpu" else {}
+    return torch.bfloat16 if found.get("avx512_bf16") else torch.float32
+
+
+def in_precision() -> torch.autocast:
+    """Return a context for inference that computes in the `precision`."""
+    return torch.autocast("cpu", torch.bfloat16, precision() == torch.bfloat16)
+
+
+def half_precision() -> torch.autocast:
+    """Return a context for training that computes in bfloat16 on a GPU too."""
+    return torch.autocast("cuda", torch.bfloat16) if device().type == "cuda" else in_precision()
+
+
+def filled(build: Callable[[], Network], tensors: Mapping[str, Tensor]) -> Network:
+    """Build a network for inference from those of the tensors that it needs."""
     with torch.device("meta"):  # Skips the random initialisation.
         network = build()
+    state = {
+        key: tensors[key].to(device(), empty.dtype, copy=True)
+        for key, empty in network.state_dict().items()
+    }
+    network.load_state_dict(state, assign=True)
+    return network.eval().requires_grad_(False)
+
+
+def load(build: Callable[[], Network], path: Path) -> Network:
+    """Build a network for inference from a safetensors file."""
     try:
-        with safe_open(path, "pt") as file:
-            state = {
-                key: file.get_tensor(key).to(device(), empty.dtype, copy=True)
-                for key, empty in network.state_dict().items()
-            }
-        network.load_state_dict(state, assign=True)
-    except (SafetensorError, OSError, RuntimeError) as error:
+        return filled(build, load_file(path))
+    except (SafetensorError, OSError, RuntimeError, KeyError) as error:
         raise CosegError(
             f"The model file {path} is damaged or holds another model ({cause(error)}). "
             "Delete it and download it again."
         ) from error
-    return network.eval().requires_grad_(False)
+
+
+def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return the tensors whose names have a prefix, without it."""
+    return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 
 @cache

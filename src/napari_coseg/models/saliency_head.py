@@ -1,11 +1,13 @@
 """The trained head: what is salient in one image, then what of it the group shares."""
 
+from typing import Protocol
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_coseg.models.backbones import BLOCKS
 from napari_coseg.models.commonness import CUES
+from napari_coseg.models.dinov2 import BLOCKS
 
 WIDTH = 128
 DETAIL = 4
@@ -55,8 +57,33 @@ def decoder(blocks: int, outputs: int) -> nn.Sequential:
     )
 
 
+def off_centre(maps: Tensor) -> Tensor:
+    """Return (1, 2, y, x): how far each cell of (B, C, y, x) maps lies from the middle."""
+    y, x = (torch.linspace(-1, 1, n, device=maps.device).abs() for n in maps.shape[2:])
+    return torch.stack(torch.meshgrid(y, x, indexing="ij"))[None]
+
+
+def evidence(hidden: Tensor, saliency: Tensor, cues: Tensor) -> Tensor:
+    """Lay out each patch's cues and saliency as (B, CUES + 1, y, x) maps."""
+    both = torch.cat([4 * cues, saliency[..., None]], -1)
+    return both.unflatten(1, hidden.shape[2:]).movedim(3, 1)
+
+
+class Head(Protocol):
+    """Two steps on DINOv2-small features: each image alone, then in its group."""
+
+    def alone(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the hidden state and (B, 1, y, x) saliency logits for backbone features."""
+
+    def in_group(self, hidden: Tensor, saliency: Tensor, cues: Tensor) -> Tensor:
+        """Return (B, 1, DETAIL y, DETAIL x) logits of the common object.
+
+        `saliency` is (B, patches) in 0..1 and `cues` is what `commonness.cues` gives.
+        """
+
+
 class SaliencyHead(nn.Module):
-    """Two steps on DINOv2-small features: `alone`, then `in_group`."""
+    """A `Head` of attention blocks."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -68,18 +95,10 @@ class SaliencyHead(nn.Module):
         self.common = decoder(blocks=2, outputs=1)
 
     def alone(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the hidden state and (B, 1, y, x) saliency logits for backbone features."""
-        rows, columns = features.shape[1:3]
-        y, x = (torch.linspace(-1, 1, n, device=features.device).abs() for n in (rows, columns))
-        place = torch.stack(torch.meshgrid(y, x, indexing="ij"))[None]
-        hidden = self.trunk(self.embed(features.flatten(3).movedim(3, 1)) + self.place(place))
+        embedded = self.embed(features.flatten(3).movedim(3, 1))
+        hidden = self.trunk(embedded + self.place(off_centre(embedded)))
         return hidden, self.salient(hidden)
 
     def in_group(self, hidden: Tensor, saliency: Tensor, cues: Tensor) -> Tensor:
-        """Return (B, 1, DETAIL y, DETAIL x) logits of the common object.
-
-        `saliency` is (B, patches) in 0..1 and `cues` is what `commonness.cues` gives.
-        """
-        evidence = torch.cat([4 * cues, saliency[..., None]], -1).unflatten(1, hidden.shape[2:])
-        logits: Tensor = self.common(hidden + self.cues(evidence.movedim(3, 1)))
+        logits: Tensor = self.common(hidden + self.cues(evidence(hidden, saliency, cues)))
         return logits

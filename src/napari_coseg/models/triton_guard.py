@@ -9,8 +9,8 @@ from pathlib import Path
 def isolate_triton() -> None:
     """Load Triton's library, if there is one, bound to its own copy of LLVM.
 
-    Importing timm imports Triton. Mesa has by then put another LLVM among the global symbols, and
-    Triton's calls into that one end in a segmentation fault.
+    timm and the optimisers import Triton. Mesa has by then put another LLVM among the global
+    symbols, and Triton's calls into that one end in a segmentation fault.
     """
     spec = find_spec("triton")
     if spec and spec.origin and hasattr(os, "RTLD_DEEPBIND"):

@@ -6,10 +6,13 @@ from . import field as field
 from . import field_strokes as field_strokes
 from . import grabcut as grabcut
 from . import instances as instances
+from . import kinship as kinship
+from . import motion as motion
 from . import mvsgc as mvsgc
 from . import network as network
 from . import refinement as refinement
 from . import saliency as saliency
+from . import second_look as second_look
 from . import side_information as side_information
 from . import strokes as strokes
 from . import superpixels as superpixels

@@ -1,4 +1,7 @@
-"""Masks by the multi-scale fusion network of Li, Liu, Zhang and Zhou (2019)."""
+"""Masks by fusion-vgg, the multi-scale fusion network of Li, Liu, Zhang and Zhou (2019).
+
+Its sibling fusion-dino is a head on DINOv2 features, which `saliency.look` takes.
+"""
 
 from collections.abc import Iterable
 
@@ -10,15 +13,12 @@ from napari_coseg.arrays import Bytes, Floats, Shape, resize
 from napari_coseg.models.fusion_vgg import SIZE, FusionVGG
 from napari_coseg.models.loading import as_batch, as_map, device, shipped
 
-REFERENCES = 24
-"""The most images whose mean stands for the group."""
-
 
 @torch.inference_mode()
-def encode(image: Bytes) -> Floats:
+def encode(image: Bytes, network: FusionVGG | None = None) -> Floats:
     """Return the (32, 32, 1280) float16 features of a (Y, X, 3) uint8 image, at every scale."""
     small = cv2.resize(image, (SIZE, SIZE), interpolation=cv2.INTER_AREA)
-    encoding = _network().encode(as_batch(np.asarray(small, np.uint8)))
+    encoding = (network or _shipped()).encode(as_batch(np.asarray(small, np.uint8)))
     return encoding[0].movedim(0, 2).half().cpu().numpy()
 
 
@@ -28,12 +28,14 @@ def summarise(encodings: Iterable[Floats]) -> Floats:
 
 
 @torch.inference_mode()
-def predict(encoding: Floats, group: Floats, shape: Shape) -> Floats:
+def predict(
+    encoding: Floats, group: Floats, shape: Shape, network: FusionVGG | None = None
+) -> Floats:
     """Return the probability of the common object, given `encode` and `summarise`."""
     own, shared = (torch.from_numpy(x).to(device()).float()[None] for x in (encoding, group))
-    logits = _network().decode(own.movedim(3, 1), shared.movedim(3, 1))
+    logits = (network or _shipped()).decode(own.movedim(3, 1), shared.movedim(3, 1))
     return resize(as_map(logits.sigmoid()), shape)
 
 
-def _network() -> FusionVGG:
+def _shipped() -> FusionVGG:
     return shipped(FusionVGG, "fusion-vgg")

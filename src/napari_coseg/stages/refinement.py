@@ -9,7 +9,7 @@ import torch
 from napari_coseg.arrays import Array, Bytes, Floats, resize, shape_of
 from napari_coseg.errors import CosegError
 from napari_coseg.models.edge_net import EdgeNet
-from napari_coseg.models.loading import as_batch, as_map, device, shipped
+from napari_coseg.models.loading import as_batch, as_map, device, in_precision, shipped
 from napari_coseg.settings import Refine
 from napari_coseg.stages import grabcut
 
@@ -20,8 +20,11 @@ _MARGIN = 32
 
 
 @torch.inference_mode()
-def edges(image: Bytes, probability: Floats, settings: Refine = _DEFAULTS) -> Floats:
-    """Refine by the shipped edge network. It suits images of up to about 500 x 375 pixels."""
+def edges(
+    image: Bytes, probability: Floats, settings: Refine = _DEFAULTS, network: EdgeNet | None = None
+) -> Floats:
+    """Refine by an edge network. It suits images of up to about 500 x 375 pixels."""
+    network = network or shipped(EdgeNet, "edge-net")
     left, top, width, height = cv2.boundingRect((probability > 0.25).view(np.uint8))
     around = np.s_[
         max(0, top - _MARGIN) : top + height + _MARGIN,
@@ -30,7 +33,8 @@ def edges(image: Bytes, probability: Floats, settings: Refine = _DEFAULTS) -> Fl
     pixels = as_batch(image[around])
     guess = torch.from_numpy(probability[around]).to(device())[None, None]
     for _ in range(settings.passes):
-        guess = shipped(EdgeNet, "edge-net")(pixels, guess).sigmoid()
+        with in_precision():
+            guess = network(pixels, guess).float().sigmoid()
     refined = np.zeros_like(probability)
     refined[around] = as_map(guess)
     return refined
@@ -92,7 +96,7 @@ def enlarge(probability: Floats, small: Bytes, full: Bytes) -> Bytes:
     filter, and the detail that only the full image has is added through that model. The rest
     is only interpolated.
     """
-    result = resize(as_bytes(probability), shape_of(full)).copy()
+    result = resize(as_bytes(probability), shape_of(full))
     guide = small.astype(np.float32)
 
     def mean(values: Array) -> Array:

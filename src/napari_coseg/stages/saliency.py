@@ -10,8 +10,9 @@ from torch.nn import functional as F
 from napari_coseg.arrays import Bytes, Floats, Shape
 from napari_coseg.models import commonness
 from napari_coseg.models.commonness import Summary
-from napari_coseg.models.loading import as_batch, as_map, device, shipped
-from napari_coseg.models.saliency_head import DETAIL, SaliencyHead
+from napari_coseg.models.ensemble import default_head
+from napari_coseg.models.loading import as_batch, as_map, device, in_precision
+from napari_coseg.models.saliency_head import DETAIL, Head
 
 REFERENCES = 24
 """The most images that a group's summary should hold: more change little and cost time."""
@@ -23,25 +24,44 @@ class Look(NamedTuple):
     hidden: Tensor
     saliency: Tensor
     descriptors: Tensor
+    head: Head
+
+    @property
+    def grid(self) -> Shape:
+        """The rows and columns of patches."""
+        return self.hidden.shape[2], self.hidden.shape[3]
+
+    @property
+    def meanings(self) -> Floats:
+        """The (y, x, channels) DINOv2 part of the descriptors."""
+        return self.descriptors[0, :, : commonness.MEANING].unflatten(0, self.grid).cpu().numpy()
 
 
 @torch.inference_mode()
-def look(image: Bytes, features: Floats) -> Look:
-    """Look at one (Y, X, 3) uint8 image, given its `features.extract` by dinov2-small."""
+def look(image: Bytes, features: Floats, head: Head | None = None) -> Look:
+    """Look at one (Y, X, 3) uint8 image, given its `features.extract` by dinov2-small.
+
+    `head` is the network that looks, by default the saliency head with fusion-dino.
+    """
+    head = head or default_head(True)
     batch = torch.from_numpy(features).to(device())[None].float()
-    hidden, logits = _head().alone(batch)
-    return Look(hidden, logits.sigmoid().flatten(1), commonness.describe(batch, as_batch(image)))
+    with in_precision():
+        hidden, logits = head.alone(batch)
+    descriptors = commonness.describe(batch, as_batch(image))
+    return Look(hidden, logits.float().sigmoid().flatten(1), descriptors, head)
 
 
 @torch.inference_mode()
-def summarise(looks: Sequence[Look]) -> Summary:
-    """Summarise a group by prototypes: of what is salient, and then of what proves common."""
-    first = _stack([commonness.summarise(one.descriptors, one.saliency) for one in looks])
-    second = []
-    for index, one in enumerate(looks):
-        common = F.avg_pool2d(_logits(one, first, index).sigmoid(), DETAIL).flatten(1)
-        second.append(commonness.summarise(one.descriptors, common))
-    return _stack(second)
+def summarise(looks: Sequence[Look], rounds: int = 2) -> Summary:
+    """Summarise a group by prototypes: of what is salient, then in rounds of what proves common."""
+    group = _stack([commonness.summarise(one.descriptors, one.saliency) for one in looks])
+    for _ in range(rounds):
+        better = []
+        for index, one in enumerate(looks):
+            common = F.avg_pool2d(_logits(one, group, index).sigmoid(), DETAIL).flatten(1)
+            better.append(commonness.summarise(one.descriptors, common))
+        group = _stack(better)
+    return group
 
 
 @torch.inference_mode()
@@ -78,12 +98,9 @@ def _logits(one: Look, group: Summary | None, own: int | None) -> Tensor:
     else:
         usable = torch.arange(group.area.shape[1], device=device()) != (-1 if own is None else own)
         cues = commonness.cues(one.descriptors, one.saliency, group, usable[None])
-    return _head().in_group(one.hidden, one.saliency, cues)
+    with in_precision():
+        return one.head.in_group(one.hidden, one.saliency, cues).float()
 
 
 def _stack(summaries: Sequence[Summary]) -> Summary:
     return Summary(*(torch.stack(parts, 1) for parts in zip(*summaries, strict=True)))
-
-
-def _head() -> SaliencyHead:
-    return shipped(SaliencyHead, "saliency-head")

@@ -18,7 +18,7 @@ from napari_coseg.arrays import Array, Bytes, Floats, Shape, resize
 from napari_coseg.learned import Examples, Usual
 from napari_coseg.models import stroke_head
 from napari_coseg.models.loading import as_map, device, shipped
-from napari_coseg.models.saliency_head import DETAIL
+from napari_coseg.models.saliency_head import DETAIL, WIDTH
 from napari_coseg.models.stroke_head import Spread, StrokeHead
 from napari_coseg.stages.saliency import Look
 from napari_coseg.stages.side_information import BACKGROUND, FOREGROUND
@@ -130,7 +130,8 @@ def _gates(
     image: Seen, prior: Tensor, cells: Tensor, usual: Usual, taught: Tensor | None
 ) -> Tensor:
     own = _cues(image, image.look.descriptors, stroke_head.roles(cells, prior), usual)
-    gates = shipped(StrokeHead, "stroke-head")(image.look.hidden, prior, cells, own, taught)
+    hidden = image.look.hidden[:, :WIDTH].float()
+    gates = shipped(StrokeHead, "stroke-head")(hidden, prior, cells, own, taught)
     return gates if taught is None else stroke_head.restrain(gates, taught)
 
 
@@ -154,7 +155,7 @@ def _tensor(array: Array) -> Tensor:
 
 
 def _at_detail(values: Floats, image: Seen) -> Tensor:
-    rows, columns = image.look.hidden.shape[2:]
+    rows, columns = image.look.grid
     return _tensor(resize(values, (rows * DETAIL, columns * DETAIL)))[None, None]
 
 

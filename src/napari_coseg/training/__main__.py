@@ -1,4 +1,4 @@
-"""Train the shipped weights: python -m napari_coseg.training RECIPE DATASET... -o OUT"""
+"""Train the default's own networks: python -m napari_coseg.training RECIPE DATASET... -o OUT"""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -6,20 +6,20 @@ from typing import Annotated, Literal
 import torch
 import typer
 
-from napari_coseg.training import default_recipe, fusion_vgg_recipe, strokes_recipe
+from napari_coseg.training import default_recipe, strokes_recipe
 from napari_coseg.training.bank import load_bank
+from napari_coseg.training.examples import find_examples
 from napari_coseg.training.rivals import RivalScenes
 from napari_coseg.training.scenes import Scenes
 
 _RECIPES = {
     "default": (default_recipe.train, Scenes),
     "strokes": (strokes_recipe.train, RivalScenes),
-    "fusion-vgg": (fusion_vgg_recipe.train, Scenes),
 }
 
 
 def main(
-    recipe: Literal["default", "strokes", "fusion-vgg"],
+    recipe: Literal["default", "strokes"],
     datasets: list[Path],
     out: Annotated[Path, typer.Option("--out", "-o")],
     steps: int = 4000,
@@ -31,7 +31,7 @@ def main(
     torch.manual_seed(seed)
     out.mkdir(parents=True, exist_ok=True)
     train, scenes = _RECIPES[recipe]
-    train(scenes(load_bank(datasets), seed, clutter), steps, images, out)
+    train(scenes(load_bank(find_examples(datasets)), seed, clutter), steps, images, out)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,15 +10,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_coseg.arrays import Floats, Ints
-from napari_coseg.evaluation.datasets import find_groups, read_truth
-from napari_coseg.io.decoding import read_image
-from napari_coseg.models.backbones import PATCH, backbone
+from napari_coseg.errors import CosegError
+from napari_coseg.models.backbones import backbone
 from napari_coseg.models.catalog import DEFAULT_BACKBONE
+from napari_coseg.models.dinov2 import PATCH
 from napari_coseg.models.loading import device
+from napari_coseg.progress import Progress, silent
+from napari_coseg.training.examples import UNGROUPED, Example
 
 SIDE = 448
-UNGROUPED = "ungrouped"
-"""A group of this name holds unrelated images, each with its own salient object."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,8 @@ class Bank:
     """(N, 4, SIDE, SIDE) uint8: red, green, blue and mask."""
     aspect: Floats
     """(N,) width over height before stretching."""
+    area: int
+    """The median number of pixels before stretching."""
     boxes: Floats
     """(N, 4) the object's left, top, right and bottom, in -1..1."""
     classes: Ints
@@ -38,26 +39,35 @@ class Bank:
     """(N, N) cosine similarity of the objects' mean DINOv2 features."""
 
 
-def load_bank(datasets: Sequence[Path]) -> Bank:
-    """Read every image that has an object in the given data sets."""
-    pixels, aspect, boxes, classes = [], [], [], []
-    for number, group in enumerate(g for dataset in datasets for g in find_groups(dataset)):
-        for image_path, truth_path in zip(group.images, group.truths, strict=True):
-            image, truth = read_image(image_path), read_truth(truth_path)
-            if not truth.any():
-                continue
-            both = np.dstack([image, truth.astype(np.uint8) * 255])
-            pixels.append(cv2.resize(both, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC))
-            height, width = truth.shape
-            x, y, w, h = cv2.boundingRect(truth.astype(np.uint8))
-            boxes.append(np.array([x, y, x + w, y + h]) * 2 / [width, height, width, height] - 1)
-            aspect.append(width / height)
-            classes.append(-1 if group.name == UNGROUPED else number)
-    stack = torch.from_numpy(np.stack(pixels)).to(device()).movedim(3, 1).contiguous()
-    objects = torch.cat([_object_features(part / 255) for part in stack.split(32)])
-    objects = F.normalize(objects - objects.mean(0))
-    likeness = (objects @ objects.T).cpu().numpy()
-    return Bank(stack, np.array(aspect), np.array(boxes), np.array(classes), likeness)
+def load_bank(examples: Sequence[Example], progress: Progress = silent) -> Bank:
+    """Read every example whose mask has an object."""
+    names = list(dict.fromkeys(example.group for example in examples))
+    pixels, shapes, boxes, classes, objects = [], [], [], [], []
+    for done, example in enumerate(examples):
+        progress("Reading images", done, len(examples))
+        image, truth = example.read()
+        if not truth.any():
+            continue
+        both = np.dstack([image, truth.astype(np.uint8) * 255])
+        square = cv2.resize(both, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+        pixels.append(torch.from_numpy(square).to(device()).movedim(2, 0))
+        objects.append(_object_features(pixels[-1][None] / 255))
+        shapes.append(truth.shape)
+        x, y, w, h = cv2.boundingRect(truth.astype(np.uint8))
+        boxes.append(np.array([x, y, x + w, y + h]) * 2 / (2 * truth.shape[::-1]) - 1)
+        classes.append(-1 if example.group[1] == UNGROUPED else names.index(example.group))
+    if not pixels:
+        raise CosegError("There is nothing to learn from: every training mask is empty.")
+    centred = F.normalize(torch.cat(objects) - torch.cat(objects).mean(0))
+    heights, widths = np.transpose(shapes)
+    return Bank(
+        torch.stack(pixels).contiguous(),
+        widths / heights,
+        int(np.median(heights * widths)),
+        np.array(boxes),
+        np.array(classes),
+        (centred @ centred.T).cpu().numpy(),
+    )
 
 
 def _object_features(pixels: Tensor) -> Tensor:

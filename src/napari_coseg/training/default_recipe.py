@@ -7,12 +7,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_coseg.models import commonness
-from napari_coseg.models.backbones import PATCH, backbone, grid_for
+from napari_coseg.models.backbones import backbone, grid_for
 from napari_coseg.models.catalog import DEFAULT_BACKBONE
+from napari_coseg.models.dinov2 import PATCH
 from napari_coseg.models.edge_net import EdgeNet
-from napari_coseg.models.loading import device
-from napari_coseg.models.saliency_head import DETAIL, SaliencyHead
-from napari_coseg.training.loop import half_precision, mask_loss, optimise
+from napari_coseg.models.loading import device, half_precision, precision
+from napari_coseg.models.saliency_head import DETAIL, Head, SaliencyHead
+from napari_coseg.training.loop import mask_loss, optimise
 from napari_coseg.training.scenes import Batch, Scenes
 
 ASPECTS = [(3, 4), (3, 4), (2, 3), (2, 3), (4, 3), (1, 1)]
@@ -54,23 +55,31 @@ def predict(
     )
     with half_precision():
         features = backbone(DEFAULT_BACKBONE)(images)
-        hidden, alone = head.alone(features)
-    saliency = belief = alone.detach().float().sigmoid().flatten(1)
     descriptors = commonness.describe(features, images)
-    usable = ~torch.eye(size, dtype=torch.bool, device=device()).repeat(len(images) // size, 1)
+    return *run_head(head, features, descriptors, size, rounds), descriptors
+
+
+def run_head(
+    head: Head, features: Tensor, descriptors: Tensor, size: int, rounds: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return both steps' logits and the hidden state, for groups of `size`."""
+    with half_precision():
+        hidden, alone = head.alone(features.to(precision()))
+    saliency = belief = alone.detach().float().sigmoid().flatten(1)
+    usable = ~torch.eye(size, dtype=torch.bool, device=device()).repeat(len(hidden) // size, 1)
     # One image in five sees few of the others, or none, as in the smallest groups.
-    few = torch.rand(len(images), 1, device=device()) < 0.2
+    few = torch.rand(len(hidden), 1, device=device()) < 0.2
     usable &= ~few | (torch.rand(usable.shape, device=device()) < 1 / size)
-    for _ in range(rounds):
+    for left in reversed(range(rounds)):
         summary = commonness.summarise(descriptors, belief)
         references = commonness.Summary(
             *(part.unflatten(0, (-1, size)).repeat_interleave(size, 0) for part in summary)
         )
         cues = commonness.cues(descriptors, saliency, references, usable)
-        with half_precision():
+        with half_precision(), torch.set_grad_enabled(torch.is_grad_enabled() and not left):
             together = head.in_group(hidden, saliency, cues)
         belief = F.avg_pool2d(together.detach().float().sigmoid(), DETAIL).flatten(1)
-    return alone, together, hidden, descriptors
+    return alone, together, hidden
 
 
 def _edge_loss(edges: EdgeNet, batch: Batch, coarse: Tensor, offset: int) -> Tensor:

@@ -1,6 +1,4 @@
-"""Train the fusion network from ImageNet weights."""
-
-from pathlib import Path
+"""Train or fine-tune fusion-vgg."""
 
 import torch
 from torch import Tensor, nn
@@ -8,17 +6,16 @@ from torch.nn import functional as F
 
 from napari_coseg.models.backbones import backbone, normalise
 from napari_coseg.models.fusion_vgg import SIZE, FusionVGG
-from napari_coseg.models.loading import device
-from napari_coseg.training.loop import half_precision, mask_loss, optimise
+from napari_coseg.models.loading import device, half_precision
+from napari_coseg.training.loop import Recipe, mask_loss
 from napari_coseg.training.scenes import Scenes
 
 _GROUP = 5
 
 
-def train(scenes: Scenes, steps: int, images: int, out: Path) -> None:
-    """Write fusion-vgg.safetensors to `out`."""
-    network = FusionVGG().to(device())
-    groups = max(1, images // _GROUP)
+def recipe(network: FusionVGG, scenes: Scenes, from_scratch: bool) -> Recipe:
+    """Train from ImageNet weights, which wants a GPU, or fine-tune in small steps."""
+    groups, scenes.clutter = 8 if from_scratch else 1, 0.3
 
     def draw() -> tuple[Tensor, Tensor, Tensor]:
         shape = [(192, 256), (256, 192), (176, 256)][scenes.rng.integers(3)]
@@ -27,8 +24,8 @@ def train(scenes: Scenes, steps: int, images: int, out: Path) -> None:
         both = F.interpolate(both, (SIZE, SIZE), mode="bilinear", antialias=True)
         return both[:, :3].contiguous(memory_format=torch.channels_last), both[:, 3:], batch.member
 
-    _start_from_imagenet(network, draw()[0])
-    network.to(memory_format=torch.channels_last)
+    if from_scratch:
+        _start_from_imagenet(network, draw()[0])
 
     def losses() -> dict[str, Tensor]:
         pixels, truth, member = draw()
@@ -44,7 +41,7 @@ def train(scenes: Scenes, steps: int, images: int, out: Path) -> None:
         {"params": late.parameters(), "lr": 1.5e-4},
         {"params": [*network.scales.parameters(), *network.predict.parameters()], "lr": 3e-4},
     ]
-    optimise({"fusion-vgg": network}, parameters, losses, steps, out)
+    return Recipe(parameters, losses, 7000 if from_scratch else 200)
 
 
 @torch.no_grad()

@@ -1,8 +1,9 @@
 """The optimisation loop and the loss that every recipe shares."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors.torch import save
@@ -13,14 +14,26 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from napari_coseg.errors import CosegError
 from napari_coseg.files import write_atomically
 from napari_coseg.models.catalog import file_name
-from napari_coseg.models.loading import device
+from napari_coseg.models.loading import device, under
+from napari_coseg.models.triton_guard import isolate_triton
 
+Losses = Callable[[], dict[str, Tensor]]
+ParameterGroups = Iterable[dict[str, object]]
 _CHECKPOINTS = 10
+_ABSURD = 200
+"""No loss or weight of a sound training comes near this."""
 
 
-def half_precision() -> torch.autocast:
-    """Return a context that computes in bfloat16 on a CUDA device."""
-    return torch.autocast("cuda", torch.bfloat16, enabled=device().type == "cuda")
+class Recipe(NamedTuple):
+    """What to optimise, for how many steps by default."""
+
+    groups: ParameterGroups
+    losses: Losses
+    steps: int
+
+
+class DivergedError(CosegError):
+    """The loss or the weights have run away."""
 
 
 def mask_loss(logits: Tensor, truth: Tensor, weights: Tensor, overlap: float = 1.0) -> Tensor:
@@ -34,51 +47,89 @@ def mask_loss(logits: Tensor, truth: Tensor, weights: Tensor, overlap: float = 1
     return (loss * weights).sum() / weights.sum().clamp(min=1)
 
 
-def optimise(
-    networks: dict[str, nn.Module],
-    parameter_groups: Iterable[dict[str, object]],
-    losses: Callable[[], dict[str, Tensor]],
-    steps: int,
-    out: Path,
-) -> None:
-    """Minimise the sum of `losses()` by AdamW on a cosine schedule.
+class Loop:
+    """AdamW on a cosine schedule, with a moving average of each network as its result."""
 
-    A moving average of each network goes to `out/<name>.safetensors`, in float16, at every tenth
-    of the way.
-    """
-    optimiser = torch.optim.AdamW(parameter_groups, fused=device().type == "cuda")
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser,
-        lambda step: min(
-            (step + 1) / (0.04 * steps), 0.5 + 0.49 * math.cos(math.pi * step / steps)
-        ),
-    )
-    average = get_ema_multi_avg_fn(max(0.0, 1 - 12 / steps))
-    averages = {
-        name: AveragedModel(net, multi_avg_fn=average, use_buffers=True)
-        for name, net in networks.items()
-    }
-    recent: list[Tensor] = []
-    for step in range(1, steps + 1):
-        named = losses()
-        values = torch.stack(list(named.values()))
-        optimiser.zero_grad()
-        values.sum().backward()
-        for network in networks.values():
-            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-        optimiser.step()
-        schedule.step()
-        recent.append(values.detach())
-        if step % 4 == 0 or step == steps:
-            for name, network in networks.items():
-                averages[name].update_parameters(network)
-        if step % math.ceil(steps / _CHECKPOINTS) == 0 or step == steps:
-            means, recent = torch.stack(recent).mean(0), []
-            if not means.isfinite().all():
-                raise CosegError(
-                    f"The loss diverged by step {step}; {out} has the last good weights."
-                )
-            print(step, *(f"{k} {v:.4f}" for k, v in zip(named, means, strict=True)), flush=True)
-            for name, averaged in averages.items():
-                state = {k: v.half().contiguous() for k, v in averaged.module.state_dict().items()}
-                write_atomically(out / file_name(name), save(state))
+    def __init__(
+        self,
+        networks: Mapping[str, nn.Module],
+        groups: ParameterGroups,
+        steps: int,
+        rate: float = 1,
+    ) -> None:
+        isolate_triton()
+        self.steps, self.done = steps, 0
+        self._networks = nn.ModuleDict(networks)
+        self._optimiser = torch.optim.AdamW(groups, fused=device().type != "mps")
+        self._rates = [rate * group["lr"] for group in self._optimiser.param_groups]
+        average = get_ema_multi_avg_fn(max(0.0, 1 - 40 / steps))
+        self._average = AveragedModel(self._networks, multi_avg_fn=average, use_buffers=True)
+        self._average.eval()
+
+    def averaged(self, name: str) -> nn.Module:
+        """Return the moving average of a network."""
+        return self._average.module.get_submodule(name)
+
+    def step(self, losses: Mapping[str, Tensor]) -> float:
+        """Take one step down the sum of the losses, and return that sum."""
+        share = min(
+            (self.done + 1) / (0.04 * self.steps),
+            0.5 + 0.49 * math.cos(math.pi * self.done / self.steps),
+        )
+        for group, rate in zip(self._optimiser.param_groups, self._rates, strict=True):
+            group["lr"] = share * rate
+        self._optimiser.zero_grad()
+        total = torch.stack(list(losses.values())).sum()
+        total.backward()
+        norms = [nn.utils.clip_grad_norm_(n.parameters(), 1.0) for n in self._networks.values()]
+        if is_sound := bool(total < _ABSURD and torch.stack(norms).isfinite().all()):
+            self._optimiser.step()
+            with torch.no_grad():
+                peaks = [weights.abs().max() for weights in self._networks.parameters()]
+            is_sound = bool(torch.stack(peaks).max() < _ABSURD)
+        if not is_sound:
+            raise DivergedError(f"The loss diverged at step {self.done + 1}.")
+        self.done += 1
+        if self.done % 4 == 0 or self.done == self.steps:
+            self._average.update_parameters(self._networks)
+        return total.item()
+
+    def state(self) -> dict[str, Tensor]:
+        """Return all that `resume` needs, as named tensors."""
+        moments = self._optimiser.state_dict()["state"]
+        return (
+            {"done": torch.tensor(self.done)}
+            | self._networks.state_dict(prefix="now.")
+            | self._average.state_dict(prefix="average.")
+            | {f"adam.{n}.{k}": v for n, of_one in moments.items() for k, v in of_one.items()}
+        )
+
+    def resume(self, state: Mapping[str, Tensor]) -> None:
+        """Go on from a `state` of the same networks."""
+        self.done = int(state["done"])
+        self._networks.load_state_dict(under("now.", state))
+        self._average.load_state_dict(under("average.", state))
+        moments: dict[int, dict[str, Tensor]] = {}
+        parameters = [p for group in self._optimiser.param_groups for p in group["params"]]
+        for key, tensor in under("adam.", state).items():
+            number, name = key.split(".")
+            like = parameters[int(number)]  # The fused step needs both laid out alike.
+            laid_out = tensor if name == "step" else torch.empty_like(like).copy_(tensor)
+            moments.setdefault(int(number), {})[name] = laid_out
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+
+
+def optimise(
+    networks: dict[str, nn.Module], groups: ParameterGroups, losses: Losses, steps: int, out: Path
+) -> None:
+    """Train, writing each network to `out/<name>.safetensors` at every tenth of the way."""
+    loop, recent = Loop(networks, groups, steps), []
+    while loop.done < steps:
+        recent.append(loop.step(losses()))
+        if loop.done % math.ceil(steps / _CHECKPOINTS) == 0 or loop.done == steps:
+            print(f"step {loop.done}: loss {sum(recent) / len(recent):.4f}", flush=True)
+            recent = []
+            for name in networks:
+                state = loop.averaged(name).state_dict()
+                content = save({k: v.half().contiguous() for k, v in state.items()})
+                write_atomically(out / file_name(name), content)

@@ -57,16 +57,63 @@ class Scenes:
         scenes = [scene for _ in range(groups) for scene in self._group(size, aspect)]
         return self._render(scenes, shape)
 
+    def pair(self, source: int, shape: tuple[int, int]) -> tuple[tuple[int, int], Batch]:
+        """Return a scene of one image's object, and the unlike image that may intrude, or -1."""
+        rng, aspect, others = self.rng, shape[1] / shape[0], self._unlike(np.array([source]))
+        kind = self.bank.classes[source]
+        if kind >= 0 and rng.random() < 0.3:  # Of another class, however alike.
+            others = np.flatnonzero((self.bank.classes >= 0) & (self.bank.classes != kind))
+        other = int(rng.choice(others)) if len(others) else -1
+        if other >= 0 and rng.random() < 0.2 * self.clutter:
+            layers = self._touching(source, other, aspect)
+        else:
+            layers = self._scene(
+                source, np.array([other]), aspect, self.clutter * (other >= 0), False
+            )
+        if len(layers) == 1 and rng.random() < 0.12:  # A close-up, in which it may fill the frame.
+            layers[0].warp[:, :2] *= rng.uniform(0.4, 0.7)
+        return (source, other), self._render([layers], shape)
+
+    def studio(self, source: int, shape: tuple[int, int]) -> tuple[tuple[int, int], Batch]:
+        """Return a scene as `pair` does: an object or its silhouette, on a plain ground."""
+        rng = self.rng
+        layer = self._paste(source, shape[1] / shape[0], rng.uniform(0.25, 0.9), True)
+        pixels = self._draw([layer], shape, "zeros")[0]
+        alpha = (2 * pixels[:, 3:] - 0.7).clamp(0, 1)
+
+        def noise(rows: int, columns: int, amount: float) -> Tensor:
+            values = self._tensor(amount * rng.normal(size=(1, rng.choice([1, 3]), rows, columns)))
+            return F.interpolate(values, shape, mode="bilinear")
+
+        colour = self._tensor(rng.beta(0.6, 0.6, (1, rng.choice([1, 3]), 1, 1)))
+        ground = (colour + noise(2, 2, 0.15 * rng.random() ** 2)).expand(-1, 3, -1, -1)
+        thing = pixels[:, :3]
+        if rng.random() < 0.2:
+            thing = (colour + self._tensor(rng.uniform(0.25, 0.75, (1, 3, 1, 1)))) % 1
+        coarse = rng.uniform(1, 4)
+        grain = noise(round(shape[0] / coarse), round(shape[1] / coarse), 0.06 * rng.random() ** 2)
+        image = (ground + alpha * (thing - ground) + grain).clamp(0, 1)
+        return (source, -1), Batch(image, alpha, alpha, alpha.new_ones(1))
+
+    def pool(self) -> Ints | None:
+        """Return images whose objects could make a group, or None for a group of unrelated ones."""
+        kind = self._kind()
+        return None if kind == "unrelated" else self._pool(kind)[1]
+
+    def _kind(self) -> str:
+        return str(self.rng.choice(list(_KINDS), p=list(_KINDS.values())))
+
+    def _unlike(self, members: Ints) -> Ints:
+        classes = self.bank.classes
+        others = np.flatnonzero(self.bank.likeness[members].max(0) < _UNLIKE)
+        return others[(classes[others] < 0) | ~np.isin(classes[others], classes[members])]
+
     def _group(self, size: int, aspect: float) -> list[list[Layer]]:
-        rng, bank = self.rng, self.bank
-        kind = rng.choice(list(_KINDS), p=list(_KINDS.values()))
-        everything = np.arange(len(bank.classes))
+        rng, kind, everything = self.rng, self._kind(), len(self.bank.classes)
         if kind == "unrelated":
             return [[self._crop(i, aspect, True)] for i in rng.choice(everything, size)]
-        first, pool = self._pool(kind)
-        members = np.resize(rng.permutation(pool), size)
-        others = everything[bank.likeness[members].max(0) < _UNLIKE]
-        others = others[(bank.classes[others] < 0) | (bank.classes[others] != bank.classes[first])]
+        members = np.resize(rng.permutation(self._pool(kind)[1]), size)
+        others = self._unlike(members)
         # With two images a distractor is hard to tell; groups also differ in how busy they are.
         clutter = self.clutter * rng.choice([0.3, 1.0, 1.5]) if len(others) else 0.0
         twins = kind == "same" and rng.random() < 0.35
@@ -106,6 +153,22 @@ class Scenes:
             if twins and rng.random() < 0.7:
                 layers[-1].common, layers[-1].hue = False, rng.uniform(0.5, 1.5) * np.pi
         return layers
+
+    def _touching(self, source: int, other: int, aspect: float) -> list[Layer]:
+        """One object over the upper part of the other, as a rider is on a bicycle."""
+        rng, on_top = self.rng, bool(self.rng.random() < 0.35)
+        under, over = (other, source) if on_top else (source, other)
+        base = self._crop(under, aspect, not on_top)
+        pasted = self._paste(over, aspect, rng.uniform(0.3, 0.65), on_top)
+        left, top, right, bottom = self.bank.boxes[under]
+        spot = (
+            left + (right - left) * rng.uniform(0.2, 0.8),
+            top + (bottom - top) * rng.uniform(-0.1, 0.5),
+        )
+        on_canvas = np.linalg.solve(base.warp[:, :2], spot - base.warp[:, 2]).clip(-0.7, 0.7)
+        middle = self.bank.boxes[over].reshape(2, 2).mean(0)
+        pasted.warp[:, 2] = middle - pasted.warp[:, :2] @ on_canvas
+        return [base, pasted]
 
     def _crop(self, source: int, aspect: float, common: bool) -> Layer:
         """A view of a whole image. Zooming out mirrors it, which gives several small objects."""

@@ -9,12 +9,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_coseg.models import stroke_head
-from napari_coseg.models.backbones import PATCH, grid_for
-from napari_coseg.models.loading import device, shipped
+from napari_coseg.models.backbones import grid_for
+from napari_coseg.models.dinov2 import PATCH
+from napari_coseg.models.loading import device, half_precision, shipped
 from napari_coseg.models.saliency_head import DETAIL, SaliencyHead
 from napari_coseg.training import mistakes
 from napari_coseg.training.default_recipe import ASPECTS, predict
-from napari_coseg.training.loop import half_precision, mask_loss, optimise
+from napari_coseg.training.loop import mask_loss, optimise
 from napari_coseg.training.scenes import Scenes
 
 _GROUP = 6

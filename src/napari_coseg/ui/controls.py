@@ -2,13 +2,15 @@
 
 import html
 import math
+from pathlib import Path
 from typing import Any, Protocol
 
 from magicgui import widgets
 from napari.layers import Layer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QSizePolicy
+from qtpy.QtWidgets import QComboBox, QFileDialog, QSizePolicy
 
+from napari_coseg.models import catalog
 from napari_coseg.settings import OPTIONS, PRESETS
 from napari_coseg.ui.session import Session
 
@@ -48,6 +50,11 @@ def show_value(widget: Any, value: object) -> None:
     if widget.value != value:
         with widget.changed.blocked():
             widget.value = value
+
+
+def for_setting(session: Session, key: str) -> "SettingControl | ModelControl":
+    """Return the control for a setting."""
+    return ModelControl(session) if OPTIONS[key].or_file else SettingControl(session, key)
 
 
 class SettingControl(widgets.Container[Any]):
@@ -121,12 +128,46 @@ class SettingControl(widgets.Container[Any]):
         self._session.change({self._key: value})
 
 
+class ModelControl(widgets.ComboBox):
+    """Chooses the deep model, and makes it the method unless it is already the prior."""
+
+    _BROWSE = "a file…"
+
+    def __init__(self, session: Session) -> None:
+        self._session, option = session, OPTIONS["saliency.model"]
+        super().__init__(
+            choices=self._listed,
+            name="saliency_model",
+            label=option.label,
+            tooltip=tooltip(option.help),
+        )
+        self.changed.connect(self._chosen)
+
+    def sync(self) -> None:
+        if list(self.choices) != [value for _, value in self._listed()]:
+            with self.changed.blocked():
+                self.reset_choices()
+        show_value(self, self._session.settings.saliency.model)
+
+    def _listed(self, _: object = None) -> list[tuple[str, str]]:
+        models = dict.fromkeys([*catalog.network_names(), self._session.settings.saliency.model])
+        return [*((Path(model).name, model) for model in models), (self._BROWSE, "")]
+
+    def _chosen(self, model: str) -> None:
+        kind = f"Models (*{catalog.SUFFIX})"
+        if model := model or QFileDialog.getOpenFileName(self.native, "Deep model", "", kind)[0]:
+            is_prior = self._session.settings.saliency.prior == "network"
+            method = {} if is_prior else {"masks.method": "network"}
+            self._session.change({"saliency.model": model, **method})
+        self.sync()
+
+
 class PresetControl(widgets.ComboBox):
     """Sets all settings at once, and reads "custom" when they match no preset."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        help = "A whole set of settings. tao2019 and li2019 are the two published methods."
+        help = "A whole set of settings: quicker, finer, or one of the two published methods."
         super().__init__(choices=[*PRESETS, "custom"], label="Preset", tooltip=tooltip(help))
         self.changed.connect(self._chosen)
 

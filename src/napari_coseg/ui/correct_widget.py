@@ -19,6 +19,8 @@ from napari_coseg.ui.panel import Panel
 from napari_coseg.ui.review_table import ReviewTable
 
 _PROJECTS, _LEARNED = f"Projects (*{SUFFIX})", "Learned (*.safetensors)"
+_LOCKED = "This mask is locked: strokes do not change it."
+_STRANGER = "This image seems to lack the object. Present restores its mask."
 _EXPORTS = {  # The format, and the suffix of its file if it is not a folder.
     "PNG masks": ("png", None),
     "Cut-outs": ("cutouts", None),
@@ -46,7 +48,7 @@ class CorrectWidget(Panel):
             "Absent": (
                 partial(self._mark, "absent"),
                 "Shift+A",
-                "The object is not in this image.",
+                "Say that the object is not in this image, or that it is.",
             ),
             "Next doubtful": (self._next, "N", "Go to the least confident image not yet seen."),
             "New class…": (self._new_class, "", "Add a class that gets masks of its own."),
@@ -91,10 +93,10 @@ class CorrectWidget(Panel):
         self.table.draw(workspace)
         mark = review.marks_of(workspace).get(workspace.shown) if workspace else ""
         self.buttons["Accept"].text = "Unlock" if mark == "accepted" else "Accept"
-        self.buttons["Absent"].text = "Present" if mark == "absent" else "Absent"
+        self.buttons["Absent"].text = "Present" if mark in ("absent", "stranger") else "Absent"
         self.buttons["Export…"].enabled = not self.session.runner.busy
         if mark and not self.status_is_urgent:
-            self.status.value = "This mask is locked: strokes do not change it."
+            self.status.value = _STRANGER if mark == "stranger" else _LOCKED
         names = workspace.class_names if workspace else {OBJECT: "object"}
         if (classes := [(name, number) for number, name in names.items()]) != self._classes:
             self._classes = classes

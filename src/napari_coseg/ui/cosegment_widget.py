@@ -29,7 +29,7 @@ class CosegmentWidget(Panel):
             "Open the widget for strokes, review, projects and export.",
         )
         self.preset = controls.PresetControl(self.session)
-        self.options_box = self.form(self.preset, "masks.method", "refine.method")
+        self.options_box = self.form(self.preset, "masks.method", "saliency.model", "refine.method")
         self.more = widgets.CheckBox(text="Options")
         self.more.changed.connect_setattr(self.options_box, "visible", maxargs=1)
         self.lay_out(

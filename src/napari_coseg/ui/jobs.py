@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from napari_coseg.arrays import Packed
-from napari_coseg.errors import UnreadableImageError
+from napari_coseg.outcomes import Outcome, Wanted
 from napari_coseg.pipeline import Pipeline
 from napari_coseg.stages.mvsgc import Clustering
 from napari_coseg.ui.outputs import OUTPUTS
@@ -19,7 +19,7 @@ class ImageDone(NamedTuple):
 
     number: int
     results: dict[str, Packed]
-    confidence: float | None
+    outcome: Outcome | None
 
 
 class GroupDone(NamedTuple):
@@ -38,18 +38,24 @@ def fill_layers(
     finish: Callable[[GroupDone], None],
 ) -> Iterator[Callable[[], None]]:
     """Compute these outputs, the `urgent` image first. Yield calls for the GUI thread to make."""
-    refines, failures = "refine" in names, dict(pipeline.survey()[1])
-    for index in pipeline.run(urgent, refines=refines):
-        try:
-            results = {name: Packed.of(OUTPUTS[name].compute(pipeline, index)) for name in names}
-        except UnreadableImageError as error:
-            failures[index] = pipeline.failure(index, error)
+    refines, failures, strangers = "refine" in names, dict(pipeline.survey().failures), 0
+
+    def compute(index: int) -> ImageDone:
+        made = {name: OUTPUTS[name].compute(pipeline, index) for name in names}
+        results = {name: x if isinstance(x, Packed) else Packed.of(x) for name, x in made.items()}
+        return ImageDone(index, results, pipeline.outcome(index, Wanted()) if refines else None)
+
+    for index, found in pipeline.attempt(compute, pipeline.run(urgent, refines=refines)):
+        if isinstance(found, str):
+            failures[index] = found
         else:
-            yield partial(
-                show, ImageDone(index, results, pipeline.confidence(index) if refines else None)
-            )
+            strangers += bool(found.outcome and found.outcome.stranger)
+            yield partial(show, found)
     clustered = (refines or "masks" in names) and pipeline.clusters
     fit = (pipeline.settings.views.use, pipeline.clustering()) if clustered else None
     done = len(pipeline.group) - len(failures)
-    outcome = f"Done: {done} image{'s' * (done != 1)}, by {pipeline.plan()}."
-    yield partial(finish, GroupDone(outcome, list(failures.values()), fit))
+    remark = pipeline.verdict().remark if refines else ""
+    message = f"Done: {done} image{'s' * (done != 1)}, by {pipeline.plan()}.{remark}"
+    if strangers:
+        message += f" {strangers} without the object, left empty: see the table in Correct."
+    yield partial(finish, GroupDone(message, list(failures.values()), fit))

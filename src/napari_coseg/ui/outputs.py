@@ -8,7 +8,8 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import DirectLabelColormap
 
-from napari_coseg.arrays import Array
+from napari_coseg.arrays import Array, Packed
+from napari_coseg.outcomes import Wanted
 from napari_coseg.pipeline import Pipeline
 
 BACKGROUND_COLOUR, OBJECT_COLOUR = "#3d7bff", "#ffd400"
@@ -34,7 +35,7 @@ class Output(Style):
     """A layer that a stage fills, and how to compute one image of it."""
 
     stage: str
-    compute: Callable[[Pipeline, int], Array]
+    compute: Callable[[Pipeline, int], Array | Packed]
 
 
 def colours(*of_labels: str) -> DirectLabelColormap:
@@ -82,7 +83,7 @@ OUTPUTS = {
     ),
     "refine": Output(
         "refine",
-        lambda pipeline, i: pipeline.labels(i, pipeline.refined(i)),
+        lambda pipeline, i: pipeline.outcome(i, Wanted()).labels,
         title="masks",
         look={"colormap": colours(_MASK, _MASK, *CLASS_COLOURS), "opacity": 0.5},
     ),

@@ -98,9 +98,7 @@ class Panel(widgets.Container[Any]):
 
     def form(self, *parts: Any) -> widgets.Container[Any]:
         """Return labelled controls, which will follow the session. A text is a setting's key."""
-        made = [
-            controls.SettingControl(self.session, p) if isinstance(p, str) else p for p in parts
-        ]
+        made = [controls.for_setting(self.session, p) if isinstance(p, str) else p for p in parts]
         self.controls += made
         form = widgets.Container(widgets=made)
         form.margins = (0, 0, 0, 0)

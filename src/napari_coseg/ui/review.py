@@ -32,22 +32,29 @@ def add_class(workspace: Workspace, name: str) -> int:
 
 
 def marks_of(workspace: Workspace) -> dict[int, str]:
-    """Return "accepted" or "absent" for each image that is locked."""
+    """Return "accepted" or "absent" for each image that is locked, and "stranger" for those."""
     masks = workspace.given()["accepted"]
-    return {index: "absent" if _is_empty(mask) else "accepted" for index, mask in masks.items()}
+    locked = {index: "absent" if _is_empty(mask) else "accepted" for index, mask in masks.items()}
+    return dict.fromkeys(workspace.strangers, "stranger") | locked
 
 
 def toggle(workspace: Workspace, index: int, mark: str) -> None:
-    """Give an image the mark "accepted" or "absent", or take it back if it has it."""
+    """Give an image the mark "accepted" or "absent", or take it back if it has it.
+
+    Taking "absent" from a stranger restores its mask.
+    """
     stack = workspace.stack("refine")
     if stack is None or index not in stack.results:
         raise CosegError("This image has no mask yet. Press Run first.")
     before = marks_of(workspace).get(index)
     workspace.accepted.pop(index, None)
+    if before in ("absent", "stranger") and mark == "absent":
+        workspace.present[index] = Packed.of(np.ones((1, 1), np.uint8))
+        workspace.strangers.discard(index)
     if before == "absent":  # Its mask must be made again before it can be accepted.
         if index in workspace.set_aside:
             stack.set_paint(index, workspace.set_aside.pop(index))
-    elif before != mark:
+    elif before != mark and (before, mark) != ("stranger", "absent"):
         mask = stack.unpadded(index)
         if mark == "absent":
             mask[:] = 0

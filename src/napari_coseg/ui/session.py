@@ -21,11 +21,11 @@ from napari_coseg.settings import Settings
 from napari_coseg.steps import GIVEN_TO, UPSTREAM, upstream_of
 from napari_coseg.ui import jobs
 from napari_coseg.ui.outputs import OUTPUTS
-from napari_coseg.ui.runner import Runner
+from napari_coseg.ui.runner import Job, Runner
 from napari_coseg.ui.stacks import MapStack
 from napari_coseg.ui.workspace import Workspace
 
-_QUICK = ("side.", "mvsgc.", "masks.share", "strokes.")
+_QUICK = ("side.", "mvsgc.", "masks.share", "masks.empty_strangers", "strokes.")
 """Settings that cost so little that layers follow them at once."""
 
 _sessions: dict[int, "Session"] = {}
@@ -57,6 +57,8 @@ class Session(QObject):
         self.message, self.failed = "", False
         self.clustering: jobs.Fit | None = None
         """The views and the fit of the last run that clustered."""
+        self.training_plot = b""
+        """A PNG of the last training's curves."""
         self.runner = Runner()
         self.runner.ended.connect(self._ended)
         self._workspaces: list[Workspace] = []
@@ -177,8 +179,13 @@ class Session(QObject):
             given = {**pipeline.given, **stand_ins()}
             return job(replace(pipeline, given=given, progress=progress))
 
-        self._running, self._shown = {}, workspace.shown
-        self.runner.start(work)
+        self._shown = workspace.shown
+        self.start_job(work)
+
+    def start_job(self, job: Job) -> None:
+        """Start any job on the worker's thread, in place of the one under way."""
+        self._running = {}
+        self.runner.start(job)
         self.tell("")
 
     def update(self) -> None:
@@ -223,8 +230,11 @@ class Session(QObject):
 
     def _show(self, done: jobs.ImageDone) -> None:
         workspace = self.chosen()  # Choosing other images cancels a run.
-        if done.confidence is not None:
-            workspace.confidences[done.number] = done.confidence
+        if outcome := done.outcome:
+            workspace.confidences[done.number] = outcome.confidence
+            (workspace.strangers.add if outcome.stranger else workspace.strangers.discard)(
+                done.number
+            )
         for name, result in done.results.items():
             if name in self._running:  # Unless its layer was deleted meanwhile.
                 workspace.made_from.pop(name, None)

@@ -32,6 +32,7 @@ def snapshot(session: Session, workspace: Workspace, *, results: bool) -> Projec
         dict(workspace.confidences) if results else {},
         workspace.learned,
         up_to_date=session.state("refine") == "up to date",
+        strangers=frozenset(workspace.strangers if results else ()),
     )
 
 
@@ -46,10 +47,12 @@ def apply(project: Project, session: Session) -> None:
     session.settings = session.settings.changed({key: project.settings[key] for key in OPTIONS})
     workspace.accepted |= maps.get("accepted", {})
     workspace.set_aside |= maps.get(SET_ASIDE, {})
+    workspace.present |= maps.get("present", {})
+    workspace.strangers |= project.strangers
     workspace.confidences |= project.confidences
     workspace.class_names.update(project.class_names)
     workspace.learned = project.learned
-    for kind in maps.keys() - set(FULL_SIZE):
+    for kind in maps.keys() - {*FULL_SIZE, "present"}:
         session.stand_in(kind, _add_stand_in(workspace, kind, dict(maps[kind])))
     for index, result in {**maps.get(RESULTS, {}), **workspace.accepted}.items():
         workspace.show("refine", index, result)
@@ -84,6 +87,7 @@ def clear(workspace: Workspace) -> None:
     """Remove the user's paint and marks."""
     workspace.accepted.clear()
     workspace.set_aside.clear()
+    workspace.present.clear()
     for name in (*PAINT_KINDS, "refine", "strokes"):
         for index in workspace.paint(name):
             workspace.layers[name].data.set_paint(index, None)

@@ -69,7 +69,7 @@ class StageWidget(Panel):
             f"Make or update the {OUTPUTS[self.output].title} layer.",
         )
         self.state = controls.plain_label()
-        keys = [key for name in self.sections for key in OPTIONS if key.startswith(f"{name}.")]
+        keys = [key for name in self.sections for key in OPTIONS if key.startswith(name)]
         own = [controls.LayerControl(self.session, *_STAND_INS[k], k) for k in self.stand_ins]
         self.fields = self.form(self.images, *own, *keys)
         self.lay_out([self.fields, controls.row(self.run_button, self.cancel_button), self.state])
@@ -98,7 +98,7 @@ class SideInformationWidget(StageWidget):
 
 
 class MasksWidget(StageWidget):
-    output, sections = "masks", ("masks", "views", "mvsgc")
+    output, sections = "masks", ("masks", "saliency.model", "views", "mvsgc")
 
     def __init__(self, viewer: napari.viewer.Viewer) -> None:
         self.plot = ClusteringPlot()
@@ -110,6 +110,9 @@ class MasksWidget(StageWidget):
     def sync(self) -> None:
         super().sync()
         self.plot.draw(self.session.clustering)
+        masks = self.session.settings.masks
+        if masks.method != "mvsgc" and not masks.share:
+            self.state.value += " The settings from Views on are those of the method mvsgc."
 
 
 class RefinementWidget(StageWidget):

@@ -52,6 +52,10 @@ class Workspace:
         self.set_aside: dict[int, Packed] = {}
         """The brush edits of images so marked, for when the mark is taken back."""
         self.confidences: dict[int, float] = {}
+        self.strangers: set[int] = set()
+        """The images whose masks were emptied, since they seem to lack the object."""
+        self.present: dict[int, Packed] = {}
+        """Those of which the user says otherwise, each with a map of one pixel."""
         self.class_names = {OBJECT: default_name(OBJECT)}
         self.learned: Learned | None = None
 
@@ -98,7 +102,7 @@ class Workspace:
         paint = {kind: self.paint(name) for name, kind in PAINT_KINDS.items()}
         edits = self.paint("refine")
         accepted = {i: _edited(mask, edits.get(i)) for i, mask in self.accepted.items()}
-        return {**paint, "strokes": strokes, "accepted": accepted}
+        return {**paint, "strokes": strokes, "accepted": accepted, "present": dict(self.present)}
 
     def freeze_stand_ins(self, stages: Container[str] = UPSTREAM) -> Callable[[], Given]:
         """Check these stages' stand-ins. Return a function that reads them, on any thread."""

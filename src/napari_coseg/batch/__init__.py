@@ -1,0 +1,1 @@
+"""Runs of many groups, and runs on a Dask cluster."""

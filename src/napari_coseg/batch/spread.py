@@ -1,0 +1,130 @@
+"""A pipeline whose images are read and masked by the workers of a Dask cluster.
+
+Each worker gets a copy of the same pipeline, and works out what concerns the group for itself: that
+is bounded, and the same everywhere. No task holds anything that another worker cannot make again.
+"""
+
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from distributed import Client, KilledWorker, as_completed
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
+
+from napari_coseg.cache import FeatureCache
+from napari_coseg.errors import ClusterGoneError, CosegError
+from napari_coseg.outcomes import Outcome, Wanted
+from napari_coseg.pipeline import Pipeline, Verdict
+from napari_coseg.steps import MOST_SAMPLED, Survey
+
+_CHUNK = 8
+"""Images in a task: about a second's work."""
+_SMALL = MOST_SAMPLED
+"""A group up to this size is one task: each worker would need all of its images anyway."""
+_AHEAD = 4
+"""Tasks under way for each worker. Results wait in memory until they are written."""
+
+
+class _Plain:
+    """Carries arguments to a worker as they are. Dask would search them for tasks."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spread(Pipeline):
+    """It keeps only the survey and the results; the stages stay with the workers."""
+
+    client: Client
+
+    def verdict(self) -> Verdict:
+        return _result(self._submit(Pipeline.verdict, self._surveyed))
+
+    def read(self, indices: Sequence[int]) -> Iterator[tuple[int, tuple[str, str] | str]]:
+        return self._mapped(_read, self._unsurveyed, indices, 8 * _CHUNK)
+
+    def outcomes(
+        self, indices: Sequence[int], wanted: Wanted
+    ) -> Iterator[tuple[int, Outcome | str]]:
+        return self._mapped(_outcomes, self._surveyed, indices, _CHUNK, wanted)
+
+    @cached_property
+    def _unsurveyed(self) -> Any:
+        inputs = _Plain(self.group, self.settings, self.given, self.learned)
+        warnings.filterwarnings("ignore", "Sending large graph")  # Scattered data could be lost.
+        return self._submit(_build, inputs, self.cache is not None)
+
+    @cached_property
+    def _surveyed(self) -> Any:
+        return self._submit(_with_survey, self._unsurveyed, _Plain(self.survey()))
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        with _explained():
+            key = f"coseg{function.__name__}-{uuid.uuid4().hex}"
+            return self.client.submit(function, *arguments, key=key)
+
+    def _workers(self) -> int:
+        with _explained():
+            return len(self.client.nthreads())
+
+    def _mapped(
+        self,
+        function: Callable[..., Any],
+        shared: Any,
+        indices: Sequence[int],
+        size: int,
+        *more: Any,
+    ) -> Iterator[Any]:
+        if len(self.group) <= _SMALL:
+            size = _SMALL
+        tasks = (
+            self._submit(function, shared, _Plain(indices[start : start + size], *more))
+            for start in range(0, len(indices), size)
+        )
+        under_way = as_completed(loop=self.client.loop)
+        under_way.update(list(islice(tasks, _AHEAD * max(2, self._workers()))))
+        for done, task in enumerate(under_way):
+            yield from _result(task)
+            # Workers may have joined since the start.
+            workers = self._workers() if done % 16 == 15 else 0
+            under_way.update(list(islice(tasks, max(1, _AHEAD * workers - under_way.count()))))
+
+
+def _result(task: Any) -> Any:
+    with _explained():
+        return task.result()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except KilledWorker as error:
+        raise CosegError("Workers keep dying on this job. Give each more memory.") from error
+    except (CancelledError, ClosedClientError, CommClosedError, TimeoutError) as error:
+        raise ClusterGoneError("The cluster has gone. Run again to go on from here.") from error
+
+
+def _build(inputs: _Plain, cached: bool) -> Pipeline:
+    return replace(Pipeline(*inputs.arguments), cache=FeatureCache() if cached else None)
+
+
+def _with_survey(pipeline: Pipeline, found: _Plain) -> Pipeline:
+    survey: Survey = found.arguments[0]
+    return replace(pipeline, surveyed=survey)
+
+
+def _read(pipeline: Pipeline, task: _Plain) -> list[tuple[int, tuple[str, str] | str]]:
+    return list(pipeline.read(*task.arguments))
+
+
+def _outcomes(pipeline: Pipeline, task: _Plain) -> list[tuple[int, Outcome | str]]:
+    return list(pipeline.outcomes(*task.arguments))

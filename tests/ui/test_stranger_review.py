@@ -1,0 +1,23 @@
+def test_one_click_restores_a_stranger_and_a_project_keeps_that(
+    new_user, stranger_folder, tmp_path
+):
+    user, other = new_user(), new_user()
+    user.open(stranger_folder)
+    correct = user.widget("Correct")
+    user.click(correct.buttons["Run"])
+    user.session.workspace.go_to(6)
+    assert (correct.table.item(6, 3).text(), correct.buttons["Absent"].text) == (
+        "stranger",
+        "Present",
+    )
+    assert not user.layer("refine").data[6].any()
+    user.click(correct.buttons["Absent"])
+    restored = user.layer("refine").data[6].copy()
+    assert restored.any() and correct.table.item(6, 3).text() == ""
+
+    correct.keeper.save(tmp_path / "work.coseg")
+    user.wait()
+    again = other.widget("Correct")
+    again.keeper.open(tmp_path / "work.coseg")
+    other.click(again.buttons["Run"])
+    assert (other.layer("refine").data[6] == restored).all()
