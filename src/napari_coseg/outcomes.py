@@ -99,11 +99,11 @@ def stored(place: Store, key: str, wanted: Wanted) -> Outcome | None:
 
 def key(steps: Steps, index: int) -> str:
     """Return a name that changes whenever an image's outcome may, the same in any process."""
-    return _hashed(_context(steps), _own(steps, index))
+    return _hashed(group_key(steps), _own(steps, index))
 
 
 @step("refine", of_group=True)
-def _context(steps: Steps) -> str:
+def group_key(steps: Steps) -> str:
     """Name the settings, the models, and the images that have a say in the others' masks."""
     settings, digests = steps.settings, steps.survey().digests
     sampled = steps.sample(len(digests) if steps.may_cluster else MOST_SAMPLED)

@@ -18,6 +18,7 @@ from napari_coseg.arrays import (
     shape_of,
     shrunk,
 )
+from napari_coseg.cache import FeatureCache
 from napari_coseg.errors import CosegError
 from napari_coseg.learned import Learned
 from napari_coseg.outcomes import Outcome, Wanted
@@ -241,7 +242,14 @@ class Pipeline(Steps):
 
     def verdict(self) -> Verdict:
         """Return what was found out about the group as a whole."""
-        return Verdict(self.plan(), self._is_own_prior and priors.is_mixed(self))
+
+        def mixed() -> Bools:
+            return np.array(self._is_own_prior and priors.is_mixed(self))
+
+        cache = self._cache_of_results
+        return Verdict(
+            self.plan(), bool(cache.get(outcomes.group_key(self), mixed) if cache else mixed())
+        )
 
     # Strokes and accepted masks
 
@@ -322,10 +330,15 @@ class Pipeline(Steps):
 
     # Finished results
 
+    @property
+    def _cache_of_results(self) -> FeatureCache | None:
+        """Results are cached unless the user has given maps, which change with every stroke."""
+        return None if any(self.given.values()) else self.cache
+
     @step("refine")
     def outcome(self, index: int, wanted: Wanted) -> Outcome:
-        """Return an image's result. One that nobody has corrected is kept in the cache."""
-        cache = None if any(self.given.values()) else self.cache
+        """Return an image's result."""
+        cache = self._cache_of_results
         if cache and (found := outcomes.stored(cache, outcomes.key(self, index), wanted)):
             return found
         refined = self.refined(index)
