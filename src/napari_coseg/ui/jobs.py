@@ -57,5 +57,5 @@ def fill_layers(
     remark = pipeline.verdict().remark if refines else ""
     message = f"Done: {done} image{'s' * (done != 1)}, by {pipeline.plan()}.{remark}"
     if strangers:
-        message += f" {strangers} without the object, left empty: see the table in Correct."
+        message += f" Strangers, left empty: {strangers}. The table in Correct lists them."
     yield partial(finish, GroupDone(message, list(failures.values()), fit))

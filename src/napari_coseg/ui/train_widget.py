@@ -42,8 +42,13 @@ class TrainWidget(Panel):
         self.model_name = widgets.LineEdit(
             value="my-model", label="Name", tooltip="A name for the model, or a .safetensors file."
         )
-        self.steps = widgets.SpinBox(value=0, max=100_000, step=100, label="Steps")
-        self.steps.native.setSpecialValueText("auto")
+        self.steps = widgets.SpinBox(
+            value=0,
+            max=100_000,
+            step=100,
+            label="Steps",
+            tooltip="0 picks a number that suits the data.",
+        )
         self.held_out = widgets.SpinBox(
             value=10, max=50, label="Held out, %", tooltip="Images kept apart, for the IoU."
         )
@@ -74,7 +79,7 @@ class TrainWidget(Panel):
             self.start_from.reset_choices()
         if self.session.training_plot and self._picture.loadFromData(self.session.training_plot):
             smooth = Qt.TransformationMode.SmoothTransformation
-            self.plot.setPixmap(self._picture.scaledToWidth(self.min_width, smooth))
+            self.plot.setPixmap(self._picture.scaledToWidth(self.min_width - 24, smooth))
 
     def _train(self) -> None:
         session, name, examples = self.session, self.model_name.value.strip(), self._examples()
@@ -114,7 +119,10 @@ def _show(session: Session, picture: bytes) -> None:
 
 
 def _finish(session: Session, name: str, history: Sequence[Point]) -> None:
-    session.change({"saliency.model": name, "masks.method": "network"})
     first, last = history[0].iou, history[-1].iou
     score = "" if None in (first, last) else f" Held-out IoU went from {first:.1f} to {last:.1f}."
-    session.tell(f"Trained {name}, which is now the deep model.{score} Press Run to use it.")
+    if (last or 0) < (first or 0):
+        session.tell(f"Trained {name}, but did not choose it.{score} More masks may help.")
+    else:
+        session.change({"saliency.model": name, "masks.method": "network"})
+        session.tell(f"Trained {name}, which is now the deep model.{score} Press Run to use it.")
