@@ -139,7 +139,11 @@ def _is_close_up(steps: Steps, chosen: Plan) -> bool:
     """Say whether the images hold a few large things each, which the photo head masks better."""
     sample = [i for i in steps.sample(8) if not is_flat(steps, i)]
     for index in sample[:2]:
-        one = photo_priors.look(steps, index)
+        features = steps.features(index, DEFAULT_BACKBONE, steps.settings.saliency.patches)
+        # fusion-dino takes more of a crowd of cells for objects, which would hide a close-up.
+        one = stages.saliency.look(
+            steps.photo(index), features, stages.saliency.default_head(False)
+        )
         salient = stages.saliency.predict(one, shape_of(steps.photo(index)))
         if not stages.field.is_close_up(salient, field(steps, index, chosen)[0]):
             return False

@@ -36,8 +36,8 @@ def find_groups(dataset: Path) -> list[LabelledGroup]:
             folders = [(dataset.resolve().name, images, truths)]
     if not folders:
         raise CosegError(
-            f"There are no groups in {dataset}: expected GROUP/images and GROUP/masks, "
-            "or images/GROUP and ground_truth/GROUP."
+            f"There are no groups in {dataset}: expected images and masks, "
+            "GROUP/images and GROUP/masks, or images/GROUP and ground_truth/GROUP."
         )
     return [_pair(*entry) for entry in folders]
 

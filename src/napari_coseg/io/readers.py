@@ -86,7 +86,11 @@ def _files(paths: Iterable[Path]) -> list[Path]:
         found = image_files(path) if path.is_dir() and not is_zarr(path) else [path]
         if not found:
             nested = any(child.is_dir() for child in path.iterdir())
-            hint = " Its subfolders are not searched: name one of them." if nested else ""
+            hint = (
+                " Its subfolders are not searched: name one, or use coseg run --each-folder."
+                if nested
+                else ""
+            )
             raise CosegError(f"There are no images in the folder {path}.{hint}")
         files += [file.parent.resolve() / file.name for file in found]
     return files
