@@ -43,6 +43,15 @@ VARIANTS = {
 }
 
 
+def on_worker(viewer, work):
+    """Do work on the widget's thread. On a second, torch's two thread pools slow each other."""
+    done = []
+    session = session_of(viewer)
+    session.start_job(lambda _: done.append(work()) or iter(()))
+    wait_for(lambda: not session.runner.busy)
+    return done[0]
+
+
 def timed(work, before=None):
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["COSEG_CACHE"] = os.environ["COSEG_RECOVERY"] = f"{scratch}/cache"
@@ -95,25 +104,27 @@ def measure(viewer, images, settings):
     def to_files(out, settings=settings):
         return write_run(prepare(images, settings), out)
 
-    count = len(open_group(images))
-    cosegment(open_group(images)[:2], settings=settings, no_cache=True)  # Loads the models.
-    other = settings.changed({"refine.crf_weight": 1})  # The same features, but no masks to reuse.
-    in_widget, stall = widget(viewer, images, settings)
-    seconds = {
-        "Python": timed(lambda _: cosegment(images, settings=settings)),
-        "Files to files": timed(to_files),
-        "Widget": in_widget,
-        "Command line": command_line(images, settings),
-    }
-    if settings == Settings():
-        seconds["Rerun"] = timed(to_files, to_files)
-        seconds["Rerun, other settings"] = timed(to_files, lambda out: to_files(out, other))
+    def in_process():
+        cosegment(open_group(images)[:2], settings=settings, no_cache=True)  # Loads the models.
+        found = {
+            "Python": timed(lambda _: cosegment(images, settings=settings)),
+            "Files to files": timed(to_files),
+        }
+        if settings == Settings():
+            other = settings.changed({"refine.crf_weight": 1})  # No masks to reuse.
+            found["Rerun"] = timed(to_files, to_files)
+            found["Rerun, features only"] = timed(to_files, lambda out: to_files(out, other))
+        return found
+
+    seconds, count = on_worker(viewer, in_process), len(open_group(images))
+    seconds["Widget"], stall = widget(viewer, images, settings)
+    seconds["Command line"] = command_line(images, settings)
     return {name: value / count for name, value in seconds.items()} | {"Longest stall": stall}
 
 
 def report(viewer, title, images, variants, script=None):
     rows = {name: measure(viewer, images, VARIANTS[name]) for name in variants}
-    rows["Bare backbone"] = {"Python": bare_backbone(images)}
+    rows["Bare backbone"] = {"Python": on_worker(viewer, lambda: bare_backbone(images))}
     if script:
         rows |= peer(script, images.parent)
     print(f"\n{title}: {len(open_group(images))} images")

@@ -128,12 +128,12 @@ def choose_scale(images: Sequence[Floats], scales: Sequence[float] = SCALES) -> 
 def is_close_up(salient: Floats, objects: Floats) -> bool:
     """Say whether the photo head's `salient` map tells an image better than this network's does.
 
-    It does if it is large and sure, unless this network is sure of many objects that it does not
-    outline: worms in a well, or nuclei of which it has picked a few.
+    It does if it is large and sure and leaves a background, unless this network is sure of many
+    objects that it does not outline: worms in a well, or nuclei of which it has picked a few.
     """
     areas = _components(objects)[1][1:]
     is_many = len(areas) > 4 and areas.max() < 0.5 * areas.sum() and sureness(objects) > 0.6
-    is_clear = np.mean(salient >= 0.5) > 0.02 and sureness(salient) > 0.7
+    is_clear = 0.02 < np.mean(salient >= 0.5) < 0.65 and sureness(salient) > 0.7
     if is_many or not is_clear:
         return False
     # Of a few objects that this network is sure of, the head must have missed none.
