@@ -16,6 +16,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import inputs
@@ -43,13 +45,10 @@ VARIANTS = {
 }
 
 
-def on_worker(viewer, work):
-    """Do work on the widget's thread. On a second, torch's two thread pools slow each other."""
-    done = []
-    session = session_of(viewer)
-    session.start_job(lambda _: done.append(work()) or iter(()))
-    wait_for(lambda: not session.runner.busy)
-    return done[0]
+def apart(work, *arguments):
+    """Do work in a process without a window, whose threads would slow it."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(work, *arguments).result()
 
 
 def timed(work, before=None):
@@ -100,23 +99,31 @@ def peer(script, group):
         yield name, {"Python": float(each)}
 
 
-def measure(viewer, images, settings):
+def load_models(images, settings):
+    cosegment(open_group(images)[:2], settings=settings, no_cache=True)
+    return ()
+
+
+def from_python(images, settings):
     def to_files(out, settings=settings):
         return write_run(prepare(images, settings), out)
 
-    def in_process():
-        cosegment(open_group(images)[:2], settings=settings, no_cache=True)  # Loads the models.
-        found = {
-            "Python": timed(lambda _: cosegment(images, settings=settings)),
-            "Files to files": timed(to_files),
-        }
-        if settings == Settings():
-            other = settings.changed({"refine.crf_weight": 1})  # No masks to reuse.
-            found["Rerun"] = timed(to_files, to_files)
-            found["Rerun, features only"] = timed(to_files, lambda out: to_files(out, other))
-        return found
+    load_models(images, settings)
+    seconds = {
+        "Python": timed(lambda _: cosegment(images, settings=settings)),
+        "Files to files": timed(to_files),
+    }
+    if settings == Settings():
+        other = settings.changed({"refine.crf_weight": 1})  # No masks to reuse.
+        seconds["Rerun"] = timed(to_files, to_files)
+        seconds["Rerun, features only"] = timed(to_files, lambda out: to_files(out, other))
+    return seconds
 
-    seconds, count = on_worker(viewer, in_process), len(open_group(images))
+
+def measure(viewer, images, settings):
+    seconds, count = apart(from_python, images, settings), len(open_group(images))
+    session_of(viewer).start_job(lambda _: load_models(images, settings))
+    wait_for(lambda: not session_of(viewer).runner.busy)
     seconds["Widget"], stall = widget(viewer, images, settings)
     seconds["Command line"] = command_line(images, settings)
     return {name: value / count for name, value in seconds.items()} | {"Longest stall": stall}
@@ -124,7 +131,7 @@ def measure(viewer, images, settings):
 
 def report(viewer, title, images, variants, script=None):
     rows = {name: measure(viewer, images, VARIANTS[name]) for name in variants}
-    rows["Bare backbone"] = {"Python": on_worker(viewer, lambda: bare_backbone(images))}
+    rows["Bare backbone"] = {"Python": apart(bare_backbone, images)}
     if script:
         rows |= peer(script, images.parent)
     print(f"\n{title}: {len(open_group(images))} images")
