@@ -26,8 +26,6 @@ from napari_coseg.steps import MOST_SAMPLED, Survey
 
 _CHUNK = 8
 """Images in a task: about a second's work."""
-_SMALL = MOST_SAMPLED
-"""A group up to this size is one task: each worker would need all of its images anyway."""
 _AHEAD = 4
 """Tasks under way for each worker. Results wait in memory until they are written."""
 
@@ -83,8 +81,8 @@ class Spread(Pipeline):
         size: int,
         *more: Any,
     ) -> Iterator[Any]:
-        if len(self.group) <= _SMALL:
-            size = _SMALL
+        if len(self.group) <= MOST_SAMPLED:  # Each worker would need all of it anyway.
+            size = MOST_SAMPLED
         tasks = (
             self._submit(function, shared, _Plain(indices[start : start + size], *more))
             for start in range(0, len(indices), size)

@@ -76,7 +76,7 @@ def check_not_input(group: ImageGroup, *paths: Path) -> None:
 
 def _png(masks: Labelled, folder: Path) -> list[str]:
     def files(_: Member, classes: Bytes) -> dict[str, Bytes]:
-        return {"": _as_mask(classes)} | ({"classes": classes} if masks.several else {})
+        return {"": as_mask(classes)} | ({"classes": classes} if masks.several else {})
 
     return _fill(masks, folder, "masks", files)
 
@@ -85,7 +85,7 @@ def _cutouts(masks: Labelled, folder: Path) -> list[str]:
     def files(member: Member, classes: Bytes) -> dict[str, Bytes]:
         # Hidden pixels are blanked: they would otherwise travel with the file.
         shown = member.read(member.shape) * (classes > 0)[..., None]
-        return {"": np.dstack([shown, _as_mask(classes)])}
+        return {"": np.dstack([shown, as_mask(classes)])}
 
     return _fill(masks, folder, "cutouts", files)
 
@@ -112,8 +112,9 @@ def _fill(
     return problems
 
 
-def _as_mask(classes: Bytes) -> Bytes:
-    return (classes > 0) * np.uint8(255)
+def as_mask(labels: Bytes) -> Bytes:
+    """Return 255 for any label but 0."""
+    return np.asarray(cv2.threshold(labels, 0, 255, cv2.THRESH_BINARY)[1], np.uint8)
 
 
 def _tiff(masks: Labelled, path: Path) -> list[str]:
@@ -121,7 +122,7 @@ def _tiff(masks: Labelled, path: Path) -> list[str]:
 
     def page(index: int) -> Bytes:
         classes = as_classes(masks.labels[index]())
-        return classes if masks.several else _as_mask(classes)
+        return classes if masks.several else as_mask(classes)
 
     first, buffer = masks.group[0], io.BytesIO()
     if first.place and len(targets(masks.group)) == 1 and len(masks.labels) == len(masks.group):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from napari_coseg import objects
@@ -21,7 +20,7 @@ from napari_coseg.files import (
 )
 from napari_coseg.group import ImageGroup
 from napari_coseg.io import overview, settings_file
-from napari_coseg.io.exports import as_classes, check_not_input, default_name
+from napari_coseg.io.exports import as_classes, as_mask, check_not_input, default_name
 from napari_coseg.io.maps import read_target
 from napari_coseg.io.mask_files import (
     Target,
@@ -120,7 +119,7 @@ class _Run:
         else:
             _remove_if_ours(classes)
         pieces = {index: outcome.pieces for index, outcome in outcomes.items() if outcome.pieces}
-        if not self._file(path := self.out / MASKS / target.name, target, labels, _as_mask):
+        if not self._file(path := self.out / MASKS / target.name, target, labels, as_mask):
             with contextlib.suppress(CosegError):
                 edited = read_target(path, target, self.group, "mask")
                 labels, pieces = {i: Packed.of(v).unpack for i, v in edited if i in labels}, {}
@@ -218,10 +217,6 @@ class _Run:
             done = write_stack_unless_edited(path, first, plane)
         self.kept += [] if done else [path]
         return done
-
-
-def _as_mask(labels: Array) -> Array:
-    return cv2.threshold(labels, 0, 255, cv2.THRESH_BINARY, labels)[1]
 
 
 def _check(group: ImageGroup, out: Path, files: list[Target]) -> None:
