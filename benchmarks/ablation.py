@@ -18,7 +18,6 @@ VARIANTS = {
     "Without motion": {"saliency.use_motion": False},
     "Without refinement": {"refine.method": "none"},
     "Without emptying strangers": {"masks.empty_strangers": False},
-    "With a tenth of MvSGC": {"masks.share": 0.1},
     "`--method mvsgc`": {"masks.method": "mvsgc"},
     **{
         f"`--preset {name}`": {key: PRESETS[name][key] for key in OPTIONS}

@@ -7,7 +7,7 @@ from pathlib import Path
 from napari_coseg.api import prepare
 from napari_coseg.evaluation.datasets import LabelledGroup, find_groups
 from napari_coseg.evaluation.scores import Score, mean_of, score_group
-from napari_coseg.pipeline import Pipeline
+from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.settings import Settings
 
 Variant = Mapping[str, object] | Callable[[Pipeline, LabelledGroup], Score]

@@ -30,12 +30,12 @@ from qtpy.QtTest import QTest
 
 from napari_coseg import cosegment
 from napari_coseg.api import prepare
+from napari_coseg.batch.run_folder import write_run
 from napari_coseg.io.readers import open_group
-from napari_coseg.io.run_folder import write_run
 from napari_coseg.io.settings_file import encode_settings
 from napari_coseg.models.backbones import backbone, grid_for
 from napari_coseg.models.dinov2 import PATCH
-from napari_coseg.settings import PRESETS, Settings
+from napari_coseg.settings import OPTIONS, PRESETS, Settings
 from napari_coseg.ui.session import session_of
 
 VARIANTS = {
@@ -83,11 +83,11 @@ def widget(viewer, images, settings):
     viewer.layers.clear()
     viewer.open(str(images), plugin="napari-coseg")
     session, timer, ticks = session_of(viewer), QTimer(), []
-    session.settings = settings
+    session.change({key: settings[key] for key in OPTIONS})
     QTest.qWait(1000)  # Until the new layer is drawn.
     timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
     timer.start(10)
-    seconds = timed(lambda _: (session.run("refine"), wait_for(lambda: not session.runner.busy)))
+    seconds = timed(lambda _: (session.run("refine"), wait_for(lambda: not session.busy)))
     timer.stop()
     return seconds, np.diff(ticks).max()
 
@@ -122,8 +122,8 @@ def from_python(images, settings):
 
 def measure(viewer, images, settings):
     seconds, count = apart(from_python, images, settings), len(open_group(images))
-    session_of(viewer).start_job(lambda _: load_models(images, settings))
-    wait_for(lambda: not session_of(viewer).runner.busy)
+    session_of(viewer).runs.start_job(lambda _: load_models(images, settings))
+    wait_for(lambda: not session_of(viewer).busy)
     seconds["Widget"], stall = widget(viewer, images, settings)
     seconds["Command line"] = command_line(images, settings)
     return {name: value / count for name, value in seconds.items()} | {"Longest stall": stall}

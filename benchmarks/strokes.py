@@ -14,6 +14,7 @@ from common import print_table
 from napari_coseg import Settings
 from napari_coseg.api import prepare
 from napari_coseg.arrays import Packed
+from napari_coseg.document.annotations import Annotations
 from napari_coseg.evaluation.datasets import find_groups, read_truth
 from napari_coseg.evaluation.scores import iou
 from napari_coseg.evaluation.simulated_user import largest_error, stroke_for
@@ -43,19 +44,22 @@ def simulate(pipeline, masks, truths, order, rng):
             index = max(masks, key=lambda i: errors[i].sum() / max(1, (masks[i] | truths[i]).sum()))
         else:
             index = (
-                min(fresh, key=pipeline.confidence) if order == "doubtful" else rng.choice(fresh)
+                min(fresh, key=lambda i: pipeline.result(i).confidence)
+                if order == "doubtful"
+                else rng.choice(fresh)
             )
         strokes[index] = np.maximum(strokes.get(index, 0), stroke_for(errors[index], truths[index]))
-        given = {"strokes": {i: Packed.of(marks) for i, marks in strokes.items()}}
-        masks = masks_of(pipeline := replace(pipeline, given=given))
+        drawn = {i: Annotations(strokes=Packed.of(marks)) for i, marks in strokes.items()}
+        pipeline = replace(pipeline, annotations=drawn)
+        masks = masks_of(pipeline)
     return curve
 
 
 def with_scribbles(pipeline, masks, truths, folder):
     """Return the IoU of the images without strokes: automatic, and then taught."""
-    given = prepare(pipeline.group, Settings(), strokes=folder).given
-    others = [i for i in masks if i not in given["strokes"]]
-    results = masks, masks_of(replace(pipeline, given=given))
+    given = prepare(pipeline.group, Settings(), strokes=folder).annotations
+    others = [i for i in masks if i not in given]
+    results = masks, masks_of(replace(pipeline, annotations=given))
     return [np.mean([iou(result[i], truths[i]) for i in others]) for result in results]
 
 

@@ -15,10 +15,10 @@ import numpy as np
 from common import print_table, score_variants
 
 from napari_coseg.arrays import resize
+from napari_coseg.document.labels import OBJECT
 from napari_coseg.evaluation.scores import score_group
 from napari_coseg.settings import PRESETS
 from napari_coseg.stages import mvsgc
-from napari_coseg.stages.side_information import FOREGROUND
 
 VIEWS = {"S": "sift", "T": "texton", "L": "lab", "C": "deep"}
 COMBINATIONS = ["S", "T", "L", "C", "STL", "TLC", "STC", "SLC", "STLC"]
@@ -37,16 +37,14 @@ def clustered(pipeline, group, use="STLC", dropped=0, **options):
     """Cluster all of a group's superpixels, with a percentage of their labels made missing."""
     settings = BASE.changed({"views.use": [VIEWS[letter] for letter in use]})
     pipeline, rng = replace(pipeline, settings=settings), np.random.default_rng(0)
-    indices = list(pipeline.survey().digests)
+    indices = list(pipeline.survey().readable)
     sides = {i: pipeline.side(i) for i in indices}
     sides = {i: side * (100 * rng.random(len(side)) >= dropped) for i, side in sides.items()}
     views = [np.concatenate(view) for view in zip(*map(pipeline.views, indices), strict=True)]
     fit = mvsgc.fit(views, np.concatenate(list(sides.values())), **options)
 
     def mask_of(index):
-        return spread(
-            pipeline, index, fit.predict(pipeline.views(index), sides[index]) == FOREGROUND
-        )
+        return spread(pipeline, index, fit.predict(pipeline.views(index), sides[index]) == OBJECT)
 
     return score_group(pipeline, group, mask_of)
 
@@ -54,9 +52,7 @@ def clustered(pipeline, group, use="STLC", dropped=0, **options):
 def thresholded(pipeline, group, prior):
     """Score the prior alone: the superpixels that the adaptive threshold calls foreground."""
     pipeline = replace(pipeline, settings=BASE.changed({"saliency.prior": prior}))
-    return score_group(
-        pipeline, group, lambda i: spread(pipeline, i, pipeline.side(i) == FOREGROUND)
-    )
+    return score_group(pipeline, group, lambda i: spread(pipeline, i, pipeline.side(i) == OBJECT))
 
 
 ON_BOTH = {

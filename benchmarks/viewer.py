@@ -26,17 +26,19 @@ from napari_coseg.ui.session import session_of
 def response(session, output, action, whole=True):
     """Return the seconds until the image on screen has its new result, and until all have."""
     workspace, drawn = session.workspace, []
-    show = workspace.show
+    method = "show_result" if output == "refine" else "show"
+    show = getattr(workspace, method)
 
-    def watched(name, index, result):
-        show(name, index, result)
-        if (name, index) == (output, workspace.shown):
+    def watched(*arguments):
+        show(*arguments)
+        if arguments[:-1] in [(workspace.shown,), (output, workspace.shown)]:
             drawn.append(time.perf_counter())
 
-    workspace.show, start = watched, time.perf_counter()
+    setattr(workspace, method, watched)
+    start = time.perf_counter()
     action()
-    wait_for(lambda: drawn and not (whole and session.runner.busy))
-    del workspace.show
+    wait_for(lambda: drawn and not (whole and session.busy))
+    delattr(workspace, method)
     return drawn[0] - start, time.perf_counter() - start
 
 
@@ -77,8 +79,10 @@ def measure(folder, large):
     rows = {"Run": response(session, "refine", lambda: session.run("refine"))}
     rows["Step (second column: with drawing)"] = steps(session)
     rows["Stroke"] = strokes(session, whole=not large)
-    session.cancel()
+    session.runs.cancel()
     if not large:
+        while session.workspace.document.history.undo():
+            pass
         for name in ("refine", "strokes"):
             viewer.layers.remove(session.workspace.layers[name])
         session.change({"masks.method": "mvsgc"})

@@ -9,6 +9,7 @@ from skimage.filters import gaussian
 
 from napari_coseg.arrays import resize, shrunk
 from napari_coseg.cli import main
+from napari_coseg.pipeline import refinement, results
 from napari_coseg.samples import motorcycle
 
 settings.register_profile(
@@ -26,6 +27,27 @@ settings.load_profile("seeded")
 def _own_cache(tmp_path_factory):
     """Keep the tests out of the user's cache."""
     os.environ["COSEG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _no_finished_masks_are_shared(request, monkeypatch):
+    """Tests share features. Finished masks from the cache would answer in place of the code."""
+    if "cached_results" not in request.fixturenames:
+        monkeypatch.setattr(results, "cache_of_results", lambda _: None)
+
+
+@pytest.fixture
+def cached_results(monkeypatch, tmp_path):
+    """Cache finished masks too, in a folder of this test's own."""
+    monkeypatch.setenv("COSEG_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def refined(monkeypatch):
+    """The indices of the images that get masked."""
+    indices, refine = [], refinement.refined
+    monkeypatch.setattr(refinement, "refined", lambda c, i: indices.append(i) or refine(c, i))
+    return indices
 
 
 @pytest.fixture(autouse=True)
@@ -79,7 +101,7 @@ def dataset(tmp_path, discs):
 
 @pytest.fixture
 def few_scenes(monkeypatch):
-    monkeypatch.setattr("napari_coseg.training.fusion_dino_recipe.FEWEST_SCENES", 1)
+    monkeypatch.setattr("napari_coseg.training.recipes.fusion_dino.FEWEST_SCENES", 1)
 
 
 @pytest.fixture(scope="session")

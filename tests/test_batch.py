@@ -14,13 +14,12 @@ from PIL import Image
 
 from napari_coseg import CosegError, cosegment
 from napari_coseg.api import prepare
-from napari_coseg.batch import spread
+from napari_coseg.batch import cluster_pipeline
 from napari_coseg.batch.cluster import connected
+from napari_coseg.batch.run_folder import write_run
 from napari_coseg.evaluation.scores import iou
-from napari_coseg.io.run_folder import write_run
-from napari_coseg.pipeline import Pipeline
+from napari_coseg.pipeline.survey import MOST_SAMPLED
 from napari_coseg.settings import Settings
-from napari_coseg.steps import MOST_SAMPLED
 
 QUICK = {"saliency.patches": 96, "saliency.two_heads": False, "saliency.prior": "learned"}
 OPTIONS = [f"--set={key}={value}" for key, value in QUICK.items()]
@@ -40,14 +39,6 @@ def many(tmp_path, photos):
 def client():
     with connected(2, None) as client:
         yield client
-
-
-@pytest.fixture
-def refined(monkeypatch):
-    """The indices of the images that get masked."""
-    indices, refine = [], Pipeline.refined
-    monkeypatch.setattr(Pipeline, "refined", lambda s, i: indices.append(i) or refine(s, i))
-    return indices
 
 
 def masks_in(out):
@@ -105,7 +96,7 @@ def test_a_scheduler_takes_each_folder(client, coseg, folder, many, tmp_path):
 
 
 def test_a_killed_worker_loses_nothing(client, many, monkeypatch):
-    monkeypatch.setattr(spread, "_CHUNK", 2)
+    monkeypatch.setattr(cluster_pipeline, "_CHUNK", 2)
     victims = list(client.run(os.getpid).values())[:1]
 
     def progress(task, done, total):
@@ -158,24 +149,28 @@ def test_a_rerun_redoes_only_what_is_out_of_date(many, tmp_path, refined):
     rerun()
     assert refined == []
 
-    last = pipeline.order()[-1]  # It has no say in the others' masks, nor has the same file again.
+    last = pipeline.survey().order()[
+        -1
+    ]  # It has no say in the others' masks, nor has the same file again.
     image = Image.open(path := pipeline.group[last].path).copy()
     image.save(path, compress_level=1)
     rerun()
     assert refined == [last]
 
-    next((tmp_path / "out" / ".resume").iterdir()).write_bytes(b"PK damaged")
+    next(tmp_path.glob("out/.resume/*.npz")).write_bytes(b"PK damaged")
     rerun()
     assert len(refined) == 1
 
-    pipeline.group[pipeline.order()[0]].path.unlink()
+    pipeline.group[pipeline.survey().order()[0]].path.unlink()
     rerun()
     assert len(refined) == COUNT - 1
     rerun(**{"refine.passes": 2})
-    assert len(refined) == len(list((tmp_path / "out" / ".resume").iterdir())) == COUNT - 1
+    assert len(refined) == len(list(tmp_path.glob("out/.resume/*.npz"))) == COUNT - 1
 
 
-def test_planes_that_look_alike_at_eight_bits_keep_their_own_masks(tmp_path, nuclei):
+def test_planes_that_look_alike_at_eight_bits_keep_their_own_masks(
+    tmp_path, nuclei, cached_results
+):
     faint = (nuclei(0)[0] // 100).astype(np.uint16)
     tifffile.imwrite(path := tmp_path / "fading.tif", np.stack([faint * 512, faint]))
     fresh, kept = (
@@ -191,7 +186,7 @@ def test_a_lost_cluster_is_named(client, many):
         pipeline.survey()
 
 
-def test_the_cache_gives_the_same_result_without_the_work(photos, refined):
+def test_the_cache_gives_the_same_result_without_the_work(photos, refined, cached_results):
     images = [photo[3:] for photo in photos]
     first, again = cosegment(images), cosegment(images[::-1])
     assert len(refined) == 3

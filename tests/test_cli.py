@@ -33,6 +33,7 @@ def test_run_writes_what_python_returns(coseg, folder, tmp_path):
         assert (int(row["area"]), row["absent"]) == (mask.sum(), "false")
     assert Image.open(out / "overview.jpg").width > 300
     assert {p.name for p in out.iterdir()} == {
+        ".napari-coseg",
         ".resume",
         "masks",
         "images.csv",

@@ -5,11 +5,12 @@ import pytest
 from skimage import data
 
 from napari_coseg import CosegError, Settings, cosegment
-from napari_coseg import pipeline as pipeline_module
 from napari_coseg.api import prepare
 from napari_coseg.arrays import Packed, resize
+from napari_coseg.document.annotations import Overrides
 from napari_coseg.evaluation.scores import iou
-from napari_coseg.memo import Memo
+from napari_coseg.pipeline import clustering
+from napari_coseg.pipeline.memo import Memo
 
 NO_DOWNLOAD = {"saliency.prior": "classical", "views.use": "sift,texton,lab"}
 
@@ -128,10 +129,10 @@ def test_lambda_changes_the_masks_and_gamma_the_weights(photos, backbone_runs):
 
 
 def test_a_group_beyond_the_sample_and_the_memory_gets_the_same_masks(discs, monkeypatch):
-    monkeypatch.setattr(pipeline_module, "EXACT_SUPERPIXELS", 400)
+    monkeypatch.setattr(clustering, "EXACT_SUPERPIXELS", 400)
     roomy = prepare(discs[0], Settings().changed({"masks.method": "mvsgc"}))
     cramped = replace(roomy, memo=Memo(megabytes=1))
-    assert len(roomy.points()[1]) < 800
+    assert len(clustering.points(roomy)[1]) < 800
     for index, truth in enumerate(discs[1]):
         np.testing.assert_array_equal(roomy.refined(index), cramped.refined(index))
         assert iou(roomy.refined(index) >= 128, truth) > 90
@@ -140,7 +141,7 @@ def test_a_group_beyond_the_sample_and_the_memory_gets_the_same_masks(discs, mon
 def with_prior(images, level):
     prior = Packed.of(np.full((120, 160), level, np.uint8))
     pipeline = prepare(images, Settings().changed({"side.thresholds": "adaptive"}))
-    return replace(pipeline, given={"saliency": dict.fromkeys(range(len(images)), prior)})
+    return replace(pipeline, overrides=Overrides(saliency=dict.fromkeys(range(len(images)), prior)))
 
 
 def test_an_object_may_fill_the_frame(discs):
@@ -154,18 +155,15 @@ def test_a_prior_without_foreground_is_refused(discs):
 
 def test_depth_of_either_polarity_drops_the_far_twin(discs):
     images, truths = discs
-    twins = [np.hstack([image, image[:, ::-1]]) for image in images]
-    twins[0][:, 160:] = twins[0][:, 160:] // 2 + 40
-    near = [np.hstack([truth, np.zeros_like(truth)]) for truth in truths]
-    near[1:] = [np.hstack([truth, truth[:, ::-1]]) for truth in truths[1:]]
-    ramp = np.linspace(3000, 4000, 320)
-    millimetres = [np.where(mask, 700, ramp).astype(np.uint16) for mask in near]
-    plain = cosegment(twins).masks[0]
-    assert plain[:, 160:].any()
-    masks = [cosegment(twins, depth=d).masks[0] for d in (millimetres, 1 / np.array(millimetres))]
-    assert iou(masks[0], masks[1]) > 99.5
-    assert masks[0][:, 160:].sum() <= plain[:, 160:].sum()
-    assert iou(masks[0][:, :160], truths[0]) > 90
+    y, x = np.indices((120, 160))
+    far_twin = np.hypot(y - 60, x - 22) < 9
+    twins = [np.where(far_twin[..., None], np.uint8([210, 50, 40]), image) for image in images]
+    millimetres = [np.where(truth, 700, np.linspace(4000, 3000, 160)) for truth in truths]
+    assert cosegment(twins).masks[3][far_twin].mean() > 0.8
+    for depth in (np.uint16(millimetres), 1 / np.array(millimetres)):
+        mask = cosegment(twins, depth=depth).masks[3]
+        assert not mask[far_twin].any()
+        assert iou(mask, truths[3]) > 90
 
 
 def test_depth_of_the_wrong_size_is_refused(photos):

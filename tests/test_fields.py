@@ -11,8 +11,8 @@ from PIL import Image
 from napari_coseg import CosegError, cosegment, stages
 from napari_coseg.arrays import Packed, resize
 from napari_coseg.evaluation.scores import iou
-from napari_coseg.group import from_arrays
-from napari_coseg.objects import gather
+from napari_coseg.images.group import from_arrays
+from napari_coseg.pipeline.objects import gather
 
 
 @pytest.fixture(scope="module")
@@ -64,11 +64,11 @@ def test_bleaching_shrinks_nothing_and_empty_frames_stay_empty(nuclei):
 
 
 def test_tiles_leave_no_seam(nuclei, monkeypatch):
-    image = np.dstack([nuclei(0, shape=(700, 650), count=200)[0]] * 3).astype(np.float32)
+    image = np.dstack([nuclei(0, shape=(750, 720), count=200)[0]] * 3).astype(np.float32)
     normalised = stages.field.normalise(image)
-    whole = stages.field.predict(normalised)
+    whole = stages.field.predict(normalised, 16).objects
     monkeypatch.setattr(stages.field, "TILE", 256)
-    np.testing.assert_allclose(stages.field.predict(normalised), whole, atol=1e-3)
+    np.testing.assert_allclose(stages.field.predict(normalised, 16).objects, whole, atol=1e-3)
 
 
 def test_channels_can_be_chosen(stack):
@@ -213,7 +213,7 @@ def test_an_edited_table_is_kept_and_an_untouched_stale_one_goes(coseg, stack, t
     assert not table.exists() and not (tmp_path / "instances/cells.tif").exists()
     coseg("run", path, "-o", tmp_path, "--instances")
     table.write_text(edited := table.read_text() + "a note")
-    assert "Kept" in coseg("run", path, "-o", tmp_path, "--instances")[1]
+    assert "measurements.new.csv" in coseg("run", path, "-o", tmp_path, "--instances")[1]
     assert table.read_text() == edited
 
 

@@ -11,13 +11,13 @@ from PIL import Image, ImageOps
 
 from napari_coseg import CosegError, Settings
 from napari_coseg.arrays import Packed
-from napari_coseg.cache import FeatureCache
 from napari_coseg.files import write_atomically
-from napari_coseg.group import Member, stems
-from napari_coseg.intensity import as_rgb
+from napari_coseg.images.group import Member, stems
+from napari_coseg.images.intensity import as_rgb
 from napari_coseg.io.decoding import read_image, read_shape
 from napari_coseg.io.readers import open_group
 from napari_coseg.io.settings_file import encode_settings, read_settings
+from napari_coseg.pipeline.cache import Cache
 from napari_coseg.settings import OPTIONS
 
 
@@ -87,7 +87,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("COSEG_CACHE", str(tmp_path))
     monkeypatch.setenv("COSEG_CACHE_MB", "1")
-    return FeatureCache()
+    return Cache()
 
 
 def test_the_cache_stays_in_bounds_and_drops_the_oldest(cache):

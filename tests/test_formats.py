@@ -140,7 +140,7 @@ def test_a_users_mask_reads_the_same_however_it_was_saved(tmp_path, mode, high):
             [18000, 3, 0.025],
             "nm",
         ),
-        ({"unit": "furlong", "finterval": 5, "tunit": "frame"}, [None] * 3, ""),
+        ({"unit": "pixel", "finterval": 5, "tunit": "frame"}, [None] * 3, ""),
     ],
 )
 def test_units_are_converted_or_left_out(tmp_path, options, steps, unit):

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_coseg import CosegError, stages
+from napari_coseg import CosegError, registry, stages
 from napari_coseg.arrays import resize
+from napari_coseg.document.labels import BACKGROUND, OBJECT, UNMARKED
 from napari_coseg.evaluation.scores import iou
 from napari_coseg.settings import Refine
-from napari_coseg.stages.side_information import BACKGROUND, FOREGROUND, MISSING, label, overrule
+from napari_coseg.stages.side_information import label, overrule
 
 COLUMNS = np.tile(np.arange(10), (10, 1))
 
@@ -30,20 +31,20 @@ def test_superpixels_follow_edges(discs):
 
 def test_fixed_thresholds_leave_the_middle_missing():
     side = label(COLUMNS.astype(np.float32) / 9, COLUMNS, thresholds=(0.3, 0.6))
-    assert side.tolist() == [BACKGROUND] * 3 + [MISSING] * 3 + [FOREGROUND] * 4
+    assert side.tolist() == [BACKGROUND] * 3 + [UNMARKED] * 3 + [OBJECT] * 4
 
 
 def test_adaptive_thresholds_are_mean_and_mean_plus_deviation():
     side = label(COLUMNS.astype(np.float32) / 9, COLUMNS, thresholds=None)  # 0.5 and 0.82
-    assert side.tolist() == [BACKGROUND] * 5 + [MISSING] * 3 + [FOREGROUND] * 2
+    assert side.tolist() == [BACKGROUND] * 5 + [UNMARKED] * 3 + [OBJECT] * 2
 
 
 def test_adaptive_thresholds_label_an_object_that_fills_most_of_the_image():
     side = label((COLUMNS > 1).astype(np.float32), COLUMNS, thresholds=None)
-    assert side.tolist() == [BACKGROUND] * 2 + [FOREGROUND] * 8
+    assert side.tolist() == [BACKGROUND] * 2 + [OBJECT] * 8
 
 
-@pytest.mark.parametrize(("level", "expected"), [(0.02, BACKGROUND), (0.97, FOREGROUND)])
+@pytest.mark.parametrize(("level", "expected"), [(0.02, BACKGROUND), (0.97, OBJECT)])
 def test_adaptive_thresholds_do_not_label_noise(level, expected):
     noise = np.random.default_rng(0).normal(level, 0.005, (10, 10)).astype(np.float32)
     assert (label(noise, COLUMNS, thresholds=None) == expected).all()
@@ -51,14 +52,14 @@ def test_adaptive_thresholds_do_not_label_noise(level, expected):
 
 def test_one_painted_pixel_relabels_its_superpixel():
     paint = np.zeros((100, 100), np.uint8)
-    paint[5, 35], paint[99, 99] = FOREGROUND + 1, MISSING + 1
+    paint[5, 35], paint[99, 99] = OBJECT + 1, UNMARKED + 1
     side = overrule(np.ones(10, np.uint8), COLUMNS, paint)
     assert side.tolist() == [1, 1, 1, 2, 1, 1, 1, 1, 1, 0]
 
 
-@pytest.mark.parametrize("view", list(stages.views.DESCRIPTORS))
+@pytest.mark.parametrize("view", registry.VIEWS)
 def test_bags_of_words_have_unit_rows(photos, view):
-    descriptors = [stages.views.DESCRIPTORS[view](photo) for photo in photos]
+    descriptors = [registry.resolve(registry.VIEWS[view])(photo) for photo in photos]
     words = stages.views.vocabulary([stages.views.sample(d) for d in descriptors], words=300)
     labels = stages.superpixels.segment(photos[0], count=50)
     bags = stages.views.bag_of_words(descriptors[0], words, labels)

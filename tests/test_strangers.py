@@ -11,7 +11,7 @@ from skimage import data
 from napari_coseg import cosegment, stages
 from napari_coseg.arrays import resize
 from napari_coseg.evaluation.scores import iou
-from napari_coseg.models.commonness import MEANING, Summary
+from napari_coseg.models.commonness import EMBEDDING, Summary
 
 
 def test_a_stranger_is_emptied_and_spoils_nothing(with_stranger):
@@ -51,13 +51,13 @@ def test_unrelated_images_keep_their_objects_and_the_run_says_so(coseg, with_str
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=24))
 def test_no_kind_that_makes_up_a_third_of_a_group_is_strange(kinds):
-    objects = torch.eye(MEANING)[kinds]
+    objects = torch.eye(EMBEDDING)[kinds]
     ones = torch.ones(1, len(kinds), 1)
-    kinship = stages.kinship.of_group(Summary(objects[None, :, None], ones, ones))
+    similarity = stages.strangers.of_group(Summary(objects[None, :, None], ones, ones))
     for place, kind in enumerate(kinds):
         others = np.delete(np.equal(kinds, kind), place).astype(float)
         if len(kinds) < 4 or others.mean() >= 1 / 3:
-            assert not kinship.is_stranger(np.quantile(others, 0.75) if len(others) else 0)
+            assert not similarity.is_stranger(np.quantile(others, 0.75) if len(others) else 0)
 
 
 def panning(follows, crowd=False):

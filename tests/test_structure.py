@@ -1,20 +1,24 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
+from npe2 import PluginManifest
 
 import napari_coseg
+from napari_coseg import cosegment, registry
 
 PACKAGE = Path(napari_coseg.__file__).parent
 TIERS = [
-    {"errors", "progress", "arrays", "files", "memo", "units"},
-    {"models", "intensity", "volume", "group", "cache"},
-    {"options", "settings", "learned"},
+    {"errors", "progress", "arrays", "files", "registry"},
+    {"models", "images"},
+    {"options", "settings", "samples"},
+    {"document"},
     {"stages"},
-    {"steps", "priors", "photo_priors", "teaching", "pipeline", "outcomes", "objects", "samples"},
     {"io"},
+    {"pipeline"},
     {"batch"},
     {"api", "result", "evaluation"},
     {"training"},
@@ -23,27 +27,72 @@ TIERS = [
     {"__main__", "__init__"},
 ]
 TIER = {name: tier for tier, names in enumerate(TIERS) for name in names}
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imports():
-    """Yield each module's part of the package, with each dotted name that it imports."""
-    for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((part, f"{prefix}{alias.name}".split(".")) for alias in node.names)
+def imported_by(path):
+    """Yield each dotted name that a module imports, late or for typing too, and each lazy stage."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (f"{prefix}{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", "") == "stages":
+            yield f"napari_coseg.stages.{node.attr}"
+
+
+def own_imports(path):
+    names = (n.removeprefix("napari_coseg.") for n in imported_by(path) if "napari_coseg." in n)
+    return {name if name in MODULES else name.rpartition(".")[0] for name in names}
+
+
+GRAPH = {module: own_imports(path) for module, path in MODULES.items()}
+
+
+def test_no_module_imports_itself_by_any_route():
+    assert len(list(TopologicalSorter(GRAPH).static_order())) == len(MODULES) > 100
 
 
 def test_imports_point_one_way():
-    own = {(part, name[1]) for part, name in imports() if name[0] == "napari_coseg"}
-    assert own
-    assert {(part, used) for part, used in own if TIER[used] > TIER[part]} == set()
+    def tier(module):
+        return TIER[module.split(".")[0]]
+
+    assert [(m, used) for m in GRAPH for used in GRAPH[m] if tier(used) > tier(m)] == []
 
 
 def test_only_the_ui_imports_napari_or_qt():
     gui = {"napari", "magicgui", "qtpy", "superqt"}
-    assert {part for part, name in imports() if name[0] in gui} == {"ui"}
+    users = {m for m, path in MODULES.items() if gui & {n.split(".")[0] for n in imported_by(path)}}
+    assert {module.split(".")[0] for module in users} == {"ui"}
+
+
+def test_every_row_names_a_function():
+    tables = registry.PRIORS, registry.VIEWS, registry.REFINERS, registry.READERS, registry.RECIPES
+    rows = [row for table in tables for row in table.values()]
+    rows += [row.function for row in registry.EXPORTS.values()]
+    assert all(callable(registry.resolve(row)) for row in rows)
+
+
+def test_napari_offers_our_reader_for_every_suffix():
+    (reader,) = PluginManifest.from_file(PACKAGE / "napari.yaml").contributions.readers
+    assert set(reader.filename_patterns) == {f"*{s}" for row in registry.READERS for s in row}
+
+
+def test_an_export_is_one_function_and_one_row(discs, tmp_path, monkeypatch):
+    def areas(labelled, destination):
+        destination.write(
+            str([int((classes > 0).sum()) for _, classes in labelled.each()]).encode()
+        )
+        return []
+
+    monkeypatch.setattr("napari_coseg.io.exports.areas", areas, raising=False)
+    row = registry.ExportFormat("io.exports:areas", "Areas", "areas.txt")
+    monkeypatch.setitem(registry.EXPORTS, "areas", row)
+    result = cosegment(discs[0][:1])
+    result.export(tmp_path / "areas.txt", "areas")
+    assert (tmp_path / "areas.txt").read_text() == f"[{result.masks[0].sum()}]"
 
 
 @pytest.mark.parametrize(

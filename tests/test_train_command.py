@@ -11,16 +11,19 @@ from safetensors.torch import save_file
 from napari_coseg import CosegError, cosegment
 from napari_coseg.evaluation.scores import iou
 from napari_coseg.models import catalog
-from napari_coseg.models.network_files import read_network
+from napari_coseg.models.network_files import network, read_model
 from napari_coseg.training import trainer
-from napari_coseg.training.examples import find_examples, split
+from napari_coseg.training.data.examples import find_examples, split
 from napari_coseg.training.loop import Loop
+from napari_coseg.training.recipe import Choices
 
 pytestmark = pytest.mark.usefixtures("few_scenes")
 
 
 def weights(path):
-    return torch.cat([p.flatten() for p in read_network(path).network.fusion.parameters()])
+    return torch.cat(
+        [p.flatten() for p in network(catalog.network_file(str(path))).fusion.parameters()]
+    )
 
 
 def stopped_at(checkpoint, dataset, out, choices):
@@ -34,7 +37,7 @@ def test_a_tuned_model_learns_and_is_found_by_name(coseg, dataset, discs):
     assert (status, "held-out IoU" in output, "discs" in coseg("models")[1]) == (0, True, True)
     path = catalog.trained_folder() / "discs.safetensors"
     assert Image.open(path.with_suffix(".training.png")).width > 100
-    history = read_network(path).card["history"]
+    history = read_model(path).card["history"]
     assert history[0][2] < 40 and history[-1][2] > 80
     for model in ("discs", path):
         assert iou(cosegment(discs[0], model=model).masks[0], ~discs[1][0]) > 80
@@ -51,20 +54,20 @@ def test_each_kind_of_training_gives_a_model(coseg, dataset, tmp_path, options):
 
 
 def test_a_resumed_training_ends_as_an_unbroken_one(dataset, tmp_path):
-    choices = trainer.Choices(steps=6, held_out=0, seed=3)
+    choices = Choices(steps=6, held_out=0, seed=3)
     whole, broken = tmp_path / "whole.safetensors", tmp_path / "broken.safetensors"
     stopped_at(99, dataset, whole, choices)
     stopped_at(3, dataset, broken, choices)
     assert not torch.equal(weights(whole), weights(broken))
     with pytest.raises(CosegError, match="other images or options"):
-        stopped_at(99, dataset, broken, trainer.Choices(steps=6, held_out=0, seed=4))
+        stopped_at(99, dataset, broken, Choices(steps=6, held_out=0, seed=4))
     stopped_at(99, dataset, broken, choices)
     assert torch.equal(weights(whole), weights(broken))
 
 
 def test_a_diverging_loss_leaves_the_last_good_checkpoint(coseg, dataset, tmp_path):
     out = tmp_path / "model.safetensors"
-    stopped_at(1, dataset, out, trainer.Choices(steps=10))
+    stopped_at(1, dataset, out, Choices(steps=10))
     before = out.read_bytes()
     status, _, errors = coseg("train", dataset, "-o", out, "--steps=10", "--rate=1e9")
     assert (status, "diverged" in errors, "keeps step 1" in errors) == (2, True, True)
@@ -72,18 +75,18 @@ def test_a_diverging_loss_leaves_the_last_good_checkpoint(coseg, dataset, tmp_pa
 
 
 def test_a_loss_that_is_no_number_changes_no_weight():
-    network = torch.nn.Linear(1, 1)
-    loop, before = Loop({"n": network}, [{"params": network.parameters()}], 5), network.bias.item()
+    layer = torch.nn.Linear(1, 1)
+    loop, before = Loop({"n": layer}, [{"params": layer.parameters()}], 5), layer.bias.item()
     with pytest.raises(CosegError, match="diverged"):
-        loop.step({"loss": network.bias.sum() * torch.nan})
-    assert network.bias.item() == before
+        loop.step({"loss": layer.bias.sum() * torch.nan})
+    assert layer.bias.item() == before
 
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
         (lambda path: path.unlink(), "no mask for 2.png"),
-        (lambda path: Image.new("L", (9, 8)).save(path), "is 9 x 8 pixels"),
+        (lambda path: Image.new("L", (9, 8)).save(path), "has shape (8, 9)"),
         (lambda path: path.write_text("text"), "Cannot read"),
     ],
 )

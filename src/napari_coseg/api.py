@@ -3,17 +3,20 @@
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_coseg.cache import FeatureCache
+from napari_coseg.document.annotations import Annotations, Overrides
+from napari_coseg.document.learned import Learned
+from napari_coseg.document.results import NOT_TRUSTED
 from napari_coseg.errors import CosegError, CosegWarning
 from napari_coseg.io.learned_file import read_learned
 from napari_coseg.io.maps import at_working_size, read_maps, read_masks, read_strokes
 from napari_coseg.io.readers import open_group
 from napari_coseg.io.settings_file import read_settings
-from napari_coseg.learned import Learned
-from napari_coseg.pipeline import Pipeline
+from napari_coseg.pipeline.cache import Cache
+from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.progress import Progress, silent
 from napari_coseg.result import Result
 from napari_coseg.settings import PRESETS, Settings
@@ -74,6 +77,14 @@ def cosegment(
     Raises
     ------
     CosegError : if nothing could be done; its message names the cause.
+
+    Examples
+    --------
+    >>> result = cosegment("photos")
+    >>> result.masks[0].shape
+    (375, 500)
+    >>> cosegment("cells.tif", channels=0, instances=True).measurements["area_um2"][0]
+    84.25
     """
     chosen = choose_settings(preset, settings, method, backbone, refine, set or {}, model)
     maps = {"strokes": strokes, "masks": masks, "depth": depth, "axes": axes, "channels": channels}
@@ -83,6 +94,8 @@ def cosegment(
     result = Result(pipeline, instances=instances)
     for message in result.failures.values():
         warnings.warn(message, CosegWarning, stacklevel=2)
+    if result.needs_strokes:
+        warnings.warn(NOT_TRUSTED, CosegWarning, stacklevel=2)
     return result
 
 
@@ -108,7 +121,7 @@ def choose_settings(
         "refine.method": refine,
     }
     chosen = settings.changed({**{k: v for k, v in short.items() if v is not None}, **values})
-    if backbone and chosen.masks.method != "mvsgc" and not chosen.masks.share:
+    if backbone and chosen.masks.method != "mvsgc":
         warnings.warn("The backbone counts only with the method mvsgc.", CosegWarning, stacklevel=3)
     return chosen
 
@@ -128,18 +141,21 @@ def prepare(
     progress: Progress = silent,
 ) -> Pipeline:
     """Return a pipeline whose stages can be asked for one by one. Arguments as in `cosegment`."""
-    group, given = open_group(images, axes, channels), {}
-    if strokes is not None:
-        given["strokes"] = read_strokes(strokes, group)
+    group = open_group(images, axes, channels)
+    annotations: dict[int, Annotations] = {}
     if masks is not None:
-        given["accepted"] = read_masks(masks, group)
-    if depth is not None:
-        given["depth"] = {i: at_working_size(v) for i, v in read_maps(depth, group, "depth")}
+        annotations = {i: Annotations.of_finished(m) for i, m in read_masks(masks, group).items()}
+    if strokes is not None:
+        for index, drawn in read_strokes(strokes, group).items():
+            annotations[index] = replace(annotations.get(index, Annotations()), strokes=drawn)
+    depth_maps = () if depth is None else read_maps(depth, group, "depth")
+    overrides = Overrides(depth={index: at_working_size(values) for index, values in depth_maps})
     if learned is not None and not isinstance(learned, Learned):
         learned = read_learned(Path(learned).expanduser())
-    inputs = group, settings, given, learned, None if no_cache else FeatureCache(), progress
+    cache = None if no_cache else Cache()
+    inputs = group, settings, annotations, overrides, learned, cache, progress
     if client is None:
         return Pipeline(*inputs)
-    from napari_coseg.batch.spread import Spread
+    from napari_coseg.batch.cluster_pipeline import ClusterPipeline
 
-    return Spread(*inputs, client=client)
+    return ClusterPipeline(*inputs, client=client)

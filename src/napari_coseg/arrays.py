@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import cv2
@@ -72,11 +73,26 @@ class Packed:
         """Its size in memory."""
         return len(self.content)
 
+    @property
+    def digest(self) -> str:
+        """A short name for its content."""
+        return xxhash.xxh3_128_hexdigest(f"{self.shape}{self.dtype}".encode() + self.content)
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether all its values are 0."""
+        return _is_zero(self)
+
     def unpack(self) -> Array:
         """Return the array, as a new and writable one."""
         array = np.empty(self.shape, self.dtype)
         imagecodecs.zstd_decode(self.content, out=array.reshape(-1).view(np.uint8).data)
         return array
+
+
+@lru_cache(maxsize=4096)
+def _is_zero(packed: Packed) -> bool:
+    return not packed.unpack().any()
 
 
 def painted_over(values: _A, paint: Packed | None) -> _A:

@@ -1,5 +1,7 @@
 """Errors whose message is one line meant for the user."""
 
+from collections.abc import Sequence
+
 
 class CosegError(Exception):
     """Something that the user can put right: bad input, a missing model, a full disk."""
@@ -21,3 +23,14 @@ def cause(error: BaseException) -> str:
     """Return the gist of another library's exception, as one line."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
     return text.splitlines()[0]
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """Return the first few names, and how many more there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 mask" and "2 masks"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import xxhash
+from natsort import natsorted
 
 from napari_coseg.errors import CosegError, cause
 
@@ -59,13 +60,26 @@ def check_writable(folder: Path) -> None:
         raise CosegError(f"Cannot write to {folder}: {cause(error)}.") from error
 
 
+def bytes_digest(content: bytes) -> str:
+    """Return what `file_digest` gives for a file of this content."""
+    return xxhash.xxh3_64_hexdigest(content)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """Return a folder's subfolders in natural order, without hidden ones."""
+    try:
+        return natsorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith("."))
+    except OSError as error:
+        raise CosegError(f"Cannot read the folder {folder}: {cause(error)}.") from error
+
+
 def file_digest(path: Path) -> str:
     """Return a short name for a file's content. The file is read again only if it has changed."""
     status = path.stat()
-    return _digest(path, status.st_size, status.st_mtime_ns)
+    return _digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
 @lru_cache(maxsize=100_000)
-def _digest(path: Path, _size: int, _modified: int) -> str:
+def _digest(path: Path, *_status: int) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()

@@ -4,34 +4,34 @@ categories: [Segmentation, Annotation]
 contributions:
   commands:
     - id: napari-coseg.cosegment
-      python_name: napari_coseg.ui.cosegment_widget:CosegmentWidget
+      python_name: napari_coseg.ui.widgets.cosegment:CosegmentWidget
       title: Co-segment
     - id: napari-coseg.correct
-      python_name: napari_coseg.ui.correct_widget:CorrectWidget
+      python_name: napari_coseg.ui.widgets.correct:CorrectWidget
       title: Correct
     - id: napari-coseg.saliency
-      python_name: napari_coseg.ui.stage_widgets:SaliencyWidget
+      python_name: napari_coseg.ui.widgets.stages:SaliencyWidget
       title: Saliency
     - id: napari-coseg.superpixels
-      python_name: napari_coseg.ui.stage_widgets:SuperpixelsWidget
+      python_name: napari_coseg.ui.widgets.stages:SuperpixelsWidget
       title: Superpixels
     - id: napari-coseg.side_information
-      python_name: napari_coseg.ui.stage_widgets:SideInformationWidget
+      python_name: napari_coseg.ui.widgets.stages:SideInformationWidget
       title: Side information
     - id: napari-coseg.masks
-      python_name: napari_coseg.ui.stage_widgets:MasksWidget
+      python_name: napari_coseg.ui.widgets.stages:MasksWidget
       title: Masks
     - id: napari-coseg.refinement
-      python_name: napari_coseg.ui.stage_widgets:RefinementWidget
+      python_name: napari_coseg.ui.widgets.stages:RefinementWidget
       title: Refinement
     - id: napari-coseg.instances
-      python_name: napari_coseg.ui.instances_widget:InstancesWidget
+      python_name: napari_coseg.ui.widgets.instances:InstancesWidget
       title: Instances
     - id: napari-coseg.train
-      python_name: napari_coseg.ui.train_widget:TrainWidget
+      python_name: napari_coseg.ui.widgets.train:TrainWidget
       title: Train
     - id: napari-coseg.combine
-      python_name: napari_coseg.ui.combine_widget:CombineWidget
+      python_name: napari_coseg.ui.widgets.combine:CombineWidget
       title: Layers and axes
     - id: napari-coseg.read
       python_name: napari_coseg.ui.reader:get_reader
@@ -79,24 +79,25 @@ contributions:
     - command: napari-coseg.read
       accepts_directories: true
       filename_patterns:
-        ['*.jpg', '*.jpeg', '*.mpo', '*.heic', '*.heif', '*.avif', '*.webp', '*.png', '*.bmp', '*.gif',
+        ['*.jpg', '*.jpeg', '*.jfif', '*.mpo', '*.heic', '*.heif', '*.avif', '*.webp', '*.png', '*.bmp', '*.gif',
+         '*.jp2', '*.ppm', '*.pgm',
          '*.tif', '*.tiff', '*.zarr', '*.mp4', '*.mov', '*.m4v', '*.avi', '*.mkv', '*.webm']
   writers:
     - command: napari-coseg.write_png
       display_name: PNG masks (a folder)
-      layer_types: [labels]
+      layer_types: [labels, 'image?']
       filename_extensions: [.masks]
     - command: napari-coseg.write_cutouts
       display_name: Transparent cut-outs (a folder)
-      layer_types: [labels]
+      layer_types: [labels, 'image?']
       filename_extensions: [.cutouts]
     - command: napari-coseg.write_tiff
       display_name: TIFF stack of masks
-      layer_types: [labels]
+      layer_types: [labels, 'image?']
       filename_extensions: [.masks.tif]
     - command: napari-coseg.write_coco
       display_name: COCO JSON
-      layer_types: [labels]
+      layer_types: [labels, 'image?']
       filename_extensions: [.coco.json]
   sample_data:
     - command: napari-coseg.motorcycle

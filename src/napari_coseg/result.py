@@ -11,14 +11,16 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from napari_coseg.arrays import Array, Bools, Bytes, Floats, Packed
-from napari_coseg.files import write_atomically
-from napari_coseg.io.exports import Labelled, as_classes, export
+from napari_coseg.document.labels import as_classes
+from napari_coseg.document.learned import Learned
+from napari_coseg.document.results import ImageResult, needs_strokes
+from napari_coseg.io import ownership
+from napari_coseg.io.exports import Labelled, export
 from napari_coseg.io.learned_file import encode_learned
-from napari_coseg.learned import Learned
-from napari_coseg.memo import Memo
-from napari_coseg.objects import gather
-from napari_coseg.outcomes import Wanted, finish
-from napari_coseg.pipeline import Pipeline
+from napari_coseg.pipeline.memo import Memo
+from napari_coseg.pipeline.objects import gather
+from napari_coseg.pipeline.pipeline import Pipeline
+from napari_coseg.pipeline.results import Wanted
 
 _T = TypeVar("_T")
 
@@ -57,29 +59,40 @@ class Result:
     mixed : whether the images share no one kind of object, so that each keeps its own
     failures : why each image without a mask could not be read, by its index
     settings : those of the run
-    plan : the prior that the group got and, for a field, its scale
+    plan : how the group was masked: its `prior` and, for fields, `scale` and `object_width`
+    needs_strokes : whether the masks are too doubtful to use until some strokes are given
     """
 
     def __init__(self, pipeline: Pipeline, *, instances: bool = False) -> None:
         """Run a pipeline to its end, keeping the results compressed."""
-        count = len(pipeline.group)
         self.names = [member.name for member in pipeline.group]
-        self.settings, self.confidences = pipeline.settings, [float("nan")] * count
+        self.settings = pipeline.settings
         self.failures = dict(pipeline.survey().failures)
-        self._probabilities: list[Packed | None] = [None] * count
-        self._labels: list[Packed | None] = [None] * count
-        pieces = {}
-        self.strangers = [False] * count
-        for index, outcome in finish(pipeline, Wanted(True, instances), self.failures):
-            self._probabilities[index], self._labels[index] = outcome.probability, outcome.labels
-            self.confidences[index], self.strangers[index] = outcome.confidence, outcome.stranger
-            if outcome.pieces:
-                pieces[index] = outcome.pieces
-        self._objects = gather(pipeline.group, pieces) if instances else None
-        self.plan, self.mixed = pipeline.verdict()
-        self._several = len(pipeline.classes) > 1
-        inputs = pipeline.group, pipeline.settings, pipeline.given, pipeline.learned, pipeline.cache
-        self._pipeline = Pipeline(*inputs, memo=Memo(0))  # Frees the stages, and any cluster.
+        done: dict[int, ImageResult] = {}
+        for index, found in pipeline.all_results(Wanted(probability=True, instances=instances)):
+            if isinstance(found, str):
+                self.failures[index] = found
+            else:
+                done[index] = found
+        in_order = [done.get(index) for index in range(len(self.names))]
+        self.confidences = [one.confidence if one else float("nan") for one in in_order]
+        self.strangers = [bool(one and one.stranger) for one in in_order]
+        self.needs_strokes = needs_strokes(done.values())
+        self.plan = pipeline.plan()
+        self.mixed = self.plan.mixed
+        self._labels = [one.mask if one else None for one in in_order]
+        self._probabilities = [one.probability if one else None for one in in_order]
+        split = {index: one.instances for index, one in done.items() if one.instances}
+        self._objects = gather(pipeline.group, split) if instances else None
+        self._several = len(pipeline.classes()) > 1
+        self._pipeline = Pipeline(  # A plain copy frees the stages' results, and any cluster.
+            pipeline.group,
+            pipeline.settings,
+            pipeline.annotations,
+            pipeline.overrides,
+            pipeline.learned,
+            pipeline.cache,
+        )
 
     @property
     def masks(self) -> Lazy[Bools]:
@@ -113,15 +126,30 @@ class Result:
         """What the group has learned, for the `learned` option of another."""
         return replace(self._pipeline, memo=Memo()).to_learned()
 
-    def save_learned(self, path: str | os.PathLike[str]) -> None:
-        """Write `learned` to a safetensors file."""
-        write_atomically(Path(path), encode_learned(self.learned), durable=True)
+    def save_learned(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write `learned` to a safetensors file. `overwrite` is as for `export`."""
+        ownership.check_not_input(self._pipeline.group, Path(path))
+        ownership.write(Path(path), encode_learned(self.learned), overwrite=overwrite, durable=True)
 
-    def export(self, path: str | os.PathLike[str], format: str = "png") -> None:
-        """Write the masks: a folder of "png" or "cutouts", or one "tiff" or "coco" file."""
-        labels = {index: packed.unpack for index, packed in enumerate(self._labels) if packed}
+    def export(
+        self, path: str | os.PathLike[str], format: str = "png", *, overwrite: bool = False
+    ) -> None:
+        """Write the masks under the images' names and sizes.
+
+        Parameters
+        ----------
+        path : a folder for "png" and "cutouts", and a file for "tiff" and "coco"
+        format : one of those
+        overwrite : also replace files that we did not write, or that were changed since
+
+        Examples
+        --------
+        >>> cosegment("photos").export("masks.json", "coco")
+        """
+        masks = {index: packed.unpack for index, packed in enumerate(self._labels) if packed}
         names = self._pipeline.learned.class_names if self._pipeline.learned else {}
-        for problem in export(Labelled(self._pipeline.group, labels, names), format, Path(path)):
+        labelled = Labelled(self._pipeline.group, masks, names)
+        for problem in export(labelled, format, Path(path), overwrite=overwrite):
             warnings.warn(problem, stacklevel=2)
 
     def __repr__(self) -> str:

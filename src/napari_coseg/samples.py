@@ -3,7 +3,7 @@
 from skimage import data
 
 from napari_coseg.arrays import Array
-from napari_coseg.group import ImageGroup, from_arrays
+from napari_coseg.images.group import ImageGroup, from_arrays
 
 _VIEWS = {  # Which camera, and which rows and columns of its picture.
     "left": (0, slice(None), slice(None)),

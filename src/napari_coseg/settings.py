@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
+from napari_coseg import registry
 from napari_coseg.errors import CosegError
 from napari_coseg.models.catalog import BACKBONES, DEFAULT_BACKBONE, DEFAULT_NETWORK, NETWORKS
 from napari_coseg.options import Option, Section, option
@@ -17,7 +18,7 @@ class Saliency(Section):
         "What makes the first guess. Auto picks between learned, for photos, and field, for many "
         "small objects as in microscopy. Classical is colour contrast, and network the deep "
         "model. Field, classical and fusion-vgg need no download.",
-        choices=("auto", "learned", "field", "classical", "network"),
+        choices=("auto", *registry.PRIORS),
     )
     model: str = option(
         DEFAULT_NETWORK,
@@ -26,11 +27,19 @@ class Saliency(Section):
         choices=NETWORKS,
         or_file=True,
     )
+    object_width: float = option(
+        0.0,
+        "Object width",
+        "How wide a typical cell or particle is, in pixels across its narrow side. At 0 it is "
+        "measured from the images.",
+        limits=(0, 2000),
+        logarithmic=True,
+    )
     scale: float = option(
         0.0,
         "Field scale",
-        "By how much a field is resized before it is looked at; 0 picks it. Objects should come "
-        "out 6 to 60 pixels wide.",
+        "Look at fields only at this scale, whatever the object width. At 0 the two scales that "
+        "suit the width are joined.",
         limits=(0, 4),
     )
     use_group: bool = option(
@@ -129,7 +138,7 @@ class Views(Section):
         "Views",
         "What superpixels are compared by: local shape (sift), texture (texton), colour (lab), "
         "and the features of a backbone (deep).",
-        choices=("sift", "texton", "lab", "deep"),
+        choices=(*registry.VIEWS, "deep"),
     )
     backbone: str = option(
         DEFAULT_BACKBONE,
@@ -176,9 +185,6 @@ class Masks(Section):
         "MvSGC clusters superpixels. Network is a multi-scale fusion network, the deep model.",
         choices=("auto", "mvsgc", "network"),
     )
-    share: float = option(
-        0.0, "Clustering share", "How much of the auto method's answer comes from the clustering."
-    )
     empty_strangers: bool = option(
         True,
         "Empty strangers",
@@ -204,7 +210,7 @@ class Refine(Section):
         "What moves the outline onto the image's edges: a small trained network (edges), a "
         "dense conditional random field (crf), GrabCut with the colours of three like images, or "
         "nothing.",
-        choices=("edges", "crf", "grabcut", "none"),
+        choices=tuple(registry.REFINERS),
     )
     passes: int = option(
         1, "Edge passes", "How often the edge network runs on its own result.", limits=(1, 4)

@@ -1,11 +1,12 @@
 import napari
+import numpy as np
 import pytest
 from qtpy.QtCore import QEvent, QPointF, Qt
 from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QFileDialog
 
-from napari_coseg.ui.keeper import keeper_of
+from napari_coseg.ui.saving import saver_of
 from napari_coseg.ui.session import session_of
 
 
@@ -23,6 +24,7 @@ class User:
     def widget(self, name):
         _, widget = self.viewer.window.add_plugin_dock_widget("napari-coseg", name)
         self.qtbot.wait(10)
+        self.qtbot.waitUntil(lambda: not saver_of(self.session).writing)
         return widget
 
     def click(self, button, wait=True):
@@ -32,13 +34,21 @@ class User:
 
     def wait(self):
         self.qtbot.wait(30)
-        keeper = keeper_of(self.session)
-        self.qtbot.waitUntil(
-            lambda: not (self.session.runner.busy or keeper.writing), timeout=120_000
-        )
+        saver = saver_of(self.session)
+        self.qtbot.waitUntil(lambda: not (self.session.busy or saver.writing), timeout=120_000)
 
     def layer(self, output):
         return self.session.workspace.layers[output]
+
+    def shown(self, output="refine"):
+        return np.asarray(self.layer(output).data)
+
+    def press(self, key, modifier=Qt.KeyboardModifier.NoModifier):
+        window = self.viewer.window._qt_window
+        QApplication.setActiveWindow(window)
+        self.viewer.window._qt_viewer.canvas.native.setFocus()
+        QTest.keyClick(window.windowHandle(), key, modifier)
+        self.wait()
 
     def drag(self, *points):
         """Press, move and release the mouse over (y, x) points of the image."""
@@ -70,6 +80,28 @@ def new_user(qtbot):
     yield make
     for viewer in viewers:
         viewer.close()
+
+
+@pytest.fixture
+def answer(monkeypatch):
+    """Make every file dialog give this path."""
+
+    def with_path(path):
+        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
+        for dialog in ("getOpenFileName", "getSaveFileName"):
+            monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), ""))
+
+    return with_path
+
+
+@pytest.fixture
+def widget(user, folder):
+    """The Correct widget, after a run."""
+    user.open(folder)
+    main = user.widget("Co-segment")
+    user.click(main.run_button)
+    user.click(main.correct_button)
+    return user.widget("Correct")
 
 
 @pytest.fixture

@@ -3,57 +3,24 @@ import threading
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QFileDialog, QInputDialog
+from qtpy.QtWidgets import QInputDialog
 
 from napari_coseg import cosegment
-from napari_coseg.io.results import open_results
-from napari_coseg.pipeline import Pipeline
+from napari_coseg.batch.exporting import export_project
+from napari_coseg.io.runs import open_results
+from napari_coseg.pipeline import refinement
 
 FLOOR = (185, 30), (185, 60), (190, 110)
 
 
-@pytest.fixture
-def widget(user, folder):
-    """The Correct widget, after a run."""
-    user.open(folder)
-    main = user.widget("Co-segment")
-    user.click(main.run_button)
-    user.click(main.correct_button)
-    return user.widget("Correct")
-
-
-@pytest.fixture
-def answer(monkeypatch):
-    """Make every file dialog give this path."""
-
-    def with_path(path):
-        monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
-        for dialog in ("getOpenFileName", "getSaveFileName"):
-            monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), ""))
-
-    return with_path
-
-
-def shown(user, name="refine"):
-    return np.asarray(user.layer(name).data)
-
-
-def press(user, key, modifier=Qt.KeyboardModifier.NoModifier):
-    window = user.viewer.window._qt_window
-    QApplication.setActiveWindow(window)
-    QTest.keyClick(window.windowHandle(), key, modifier)
-    user.wait()
-
-
 def test_paint_save_reopen_and_export(user, new_user, widget, folder, tmp_path, answer):
-    before = shown(user)
+    before = user.shown()
     user.click(widget.buttons["Object"])
     user.drag(*FLOOR)
-    strokes, masks = shown(user, "strokes"), shown(user)
+    strokes, masks = user.shown("strokes"), user.shown()
     assert set(strokes[0, 185, 30:60]) == {2}
     assert masks[strokes == 2].all()
     assert masks[2].sum() > 1.2 * before[2].sum()
@@ -63,7 +30,7 @@ def test_paint_save_reopen_and_export(user, new_user, widget, folder, tmp_path, 
     user.layer("refine").paint((1, 5, 5), 1)
     user.viewer.dims.set_current_step(0, 2)
     user.click(widget.buttons["Accept"])
-    masks = shown(user)
+    masks = user.shown()
     answer(tmp_path / "work.coseg")
     user.click(widget.buttons["Save…"])
     assert not list(Path(os.environ["COSEG_RECOVERY"]).iterdir())
@@ -71,25 +38,25 @@ def test_paint_save_reopen_and_export(user, new_user, widget, folder, tmp_path, 
     again = new_user()
     widget = again.widget("Correct")
     again.click(widget.buttons["Open…"])
-    np.testing.assert_array_equal(shown(again), masks)
-    np.testing.assert_array_equal(shown(again, "strokes"), strokes)
+    np.testing.assert_array_equal(again.shown(), masks)
+    np.testing.assert_array_equal(again.shown("strokes"), strokes)
     assert [widget.table.item(row, 3).text() for row in range(3)] == [
         "stroked",
         "edited",
         "accepted",
     ]
     again.click(again.widget("Co-segment").run_button)
-    np.testing.assert_array_equal(shown(again), masks)
+    np.testing.assert_array_equal(again.shown(), masks)
     answer(tmp_path / "exported")
     again.click(widget.buttons["Export…"])
     np.testing.assert_array_equal(Image.open(tmp_path / "exported/a2.png"), 255 * masks[1, :, :205])
 
 
 def test_undo_and_redo_take_effect_everywhere(user, widget, backbone_runs):
-    before = shown(user)
-    press(user, Qt.Key.Key_Q)
+    before = user.shown()
+    user.press(Qt.Key.Key_Q)
     user.drag(*FLOOR)
-    after = shown(user)
+    after = user.shown()
     assert (after[1:] != before[1:]).any()
     for action, expected in [
         (user.layer("strokes").undo, before),
@@ -97,19 +64,19 @@ def test_undo_and_redo_take_effect_everywhere(user, widget, backbone_runs):
     ]:
         action()
         user.wait()
-        np.testing.assert_array_equal(shown(user), expected)
+        np.testing.assert_array_equal(user.shown(), expected)
     assert backbone_runs == []
 
 
 def test_painting_fast_queues_no_stale_work(user, widget, monkeypatch):
-    calls, refined, painted = [], Pipeline.refined, threading.Event()
+    calls, refined, painted = [], refinement.refined, threading.Event()
 
     def slow(*arguments):
         calls.append(arguments)
         painted.wait(60)
         return refined(*arguments)
 
-    monkeypatch.setattr(Pipeline, "refined", slow)
+    monkeypatch.setattr(refinement, "refined", slow)
     user.click(widget.buttons["Object"])
     for column in range(10, 200, 10):
         user.layer("strokes").paint((0, 190, column), 2)
@@ -118,35 +85,35 @@ def test_painting_fast_queues_no_stale_work(user, widget, monkeypatch):
     painted.set()
     user.wait()
     assert len(calls) <= 1 + 3  # The image that was under way, then the group once.
-    assert shown(user)[shown(user, "strokes") == 2].all()
+    assert user.shown()[user.shown("strokes") == 2].all()
 
 
 def test_an_accepted_mask_is_locked_until_it_is_unlocked(user, widget):
-    before = shown(user)[0]
-    press(user, Qt.Key.Key_A)
+    before = user.shown()[0]
+    user.press(Qt.Key.Key_A)
     user.click(widget.buttons["Object"])
     user.drag(*FLOOR)
-    np.testing.assert_array_equal(shown(user)[0], before)
+    np.testing.assert_array_equal(user.shown()[0], before)
     assert "locked" in widget.status.value
     user.click(widget.buttons["Accept"])
-    assert shown(user)[0, 185, 40]
+    assert user.shown()[0, 185, 40]
 
 
 def test_absent_empties_a_mask_and_can_be_taken_back(user, widget):
     user.layer("refine").paint((0, 5, 5), 1)
-    before = shown(user)
+    before = user.shown()
     user.click(widget.buttons["Absent"])
-    assert not shown(user)[0].any()
+    assert not user.shown()[0].any()
     user.click(widget.buttons["Absent"])
-    np.testing.assert_array_equal(shown(user), before)
+    np.testing.assert_array_equal(user.shown(), before)
 
 
 def test_next_doubtful_goes_by_rising_confidence_and_a_row_leads_to_its_image(user, widget):
     workspace, visited = user.session.workspace, []
     for _ in range(3):
-        press(user, Qt.Key.Key_N)
+        user.press(Qt.Key.Key_N)
         visited.append(workspace.shown)
-    assert visited == sorted(range(3), key=workspace.confidences.get)
+    assert visited == sorted(range(3), key=lambda index: workspace.results[index].confidence)
     row = widget.table.visualItemRect(widget.table.item(visited[0], 1))
     QTest.mouseClick(widget.table.viewport(), Qt.MouseButton.LeftButton, pos=row.center())
     assert workspace.shown == visited[0]
@@ -157,19 +124,19 @@ def test_the_uncertainty_layer_leaves_the_brush_in_hand(user, widget):
     user.click(widget.buttons["Uncertainty"])
     assert user.viewer.layers.selection.active is user.layer("strokes")
     assert user.layer("strokes").mode == "paint"
-    assert 0 < shown(user, "uncertainty").mean() < 60
+    assert 0 < user.shown("uncertainty").mean() < 60
 
 
 def test_a_named_class_reaches_the_masks_and_the_writers(user, widget, tmp_path, monkeypatch):
     monkeypatch.setattr(QInputDialog, "getText", lambda *_: ("<b>floor</b>", True))
     user.click(widget.buttons["New class…"])
     user.drag(*FLOOR)
-    assert set(np.unique(shown(user)[2])) == {0, 1, 3}
+    assert set(np.unique(user.shown()[2])) == {0, 1, 3}
     for name in ("a.coco.json", "a.masks", "a.masks.tif", "a.cutouts"):
         assert user.layer("refine").save(str(tmp_path / name), plugin="napari-coseg")
     assert "<b>floor</b>" in (tmp_path / "a.coco.json").read_text()
     classes = np.asarray(Image.open(tmp_path / "a.masks/classes/a10.png"))
-    np.testing.assert_array_equal(classes == 3, shown(user)[2, :180, :268] == 3)
+    np.testing.assert_array_equal(classes == 3, user.shown()[2, :180, :268] == 3)
 
 
 def test_unsaved_work_is_offered_back(user, new_user, widget, folder):
@@ -183,7 +150,7 @@ def test_unsaved_work_is_offered_back(user, new_user, widget, folder):
     main = again.widget("Co-segment")
     assert main.restore_button.native.isVisible()
     again.click(main.restore_button)
-    np.testing.assert_array_equal(shown(again), shown(user))
+    np.testing.assert_array_equal(again.shown(), user.shown())
     assert len(list(Path(os.environ["COSEG_RECOVERY"]).iterdir())) == 1
 
 
@@ -193,13 +160,13 @@ def test_a_run_of_the_command_line_opens_for_correction(user, coseg, folder, tmp
     monkeypatch.setattr("napari.run", lambda: None)
     assert coseg("view", tmp_path / "out")[0] == 0
     written = np.asarray(Image.open(tmp_path / "out/masks/a1.png"))
-    np.testing.assert_array_equal(shown(user)[0, :200], written > 0)
+    np.testing.assert_array_equal(user.shown()[0, :200], written > 0)
     widget = user.widget("Correct")
     user.click(widget.buttons["Object"])
     user.drag(*FLOOR)
-    widget.keeper.save(widget.keeper.path)
+    widget.saver.save(widget.saver.path)
     user.wait()
-    assert open_results(tmp_path / "out").labelled().labels[0]()[185, 40]
+    assert open_results(tmp_path / "out").labelled().masks[0]()[185, 40]
 
 
 def test_what_was_learned_applies_to_another_layer(user, widget, photos, tmp_path, answer):
@@ -210,7 +177,7 @@ def test_what_was_learned_applies_to_another_layer(user, widget, photos, tmp_pat
     user.click(widget.buttons["Export…"])
     user.session.choose(user.viewer.add_image(photos[0][:, ::-1]))
     user.click(widget.buttons["Apply learned…"])
-    assert shown(user)[185, -45]
+    assert user.shown()[185, -45]
 
 
 def test_own_layers_and_images_in_memory_survive_a_project(user, new_user, discs, tmp_path, answer):
@@ -218,13 +185,13 @@ def test_own_layers_and_images_in_memory_survive_a_project(user, new_user, discs
     for each in users:
         each.viewer.add_image(np.stack(discs[0]))
     widgets = [each.widget("Correct") for each in users]
-    user.session.stand_in("masks", user.viewer.add_labels(np.uint8(~np.stack(discs[1]))))
+    user.session.stand_in("coarse", user.viewer.add_labels(np.uint8(~np.stack(discs[1]))))
     user.click(user.widget("Co-segment").run_button)
     answer(tmp_path / "work.coseg")
     user.click(widgets[0].buttons["Save…"])
     users[1].click(widgets[1].buttons["Open…"])
     users[1].click(users[1].widget("Co-segment").run_button)
-    np.testing.assert_array_equal(shown(users[1]), shown(user))
+    np.testing.assert_array_equal(users[1].shown(), user.shown())
 
 
 def test_a_damaged_project_and_an_unwritable_one_get_a_message(user, widget, folder, answer):
@@ -247,16 +214,19 @@ def test_restoring_keeps_newer_strokes(user, new_user, widget, folder):
     again.layer("strokes").paint((0, 10, 10), 1)
     again.wait()
     again.click(widget.restore_button)
-    assert shown(again, "strokes")[0, [190, 10], [20, 10]].tolist() == [2, 1]
+    assert again.shown("strokes")[0, [190, 10], [20, 10]].tolist() == [2, 1]
 
 
 def test_a_save_in_mid_run_knows_that_its_masks_are_old(user, widget, tmp_path):
     user.click(widget.buttons["Object"])
     user.layer("strokes").paint((0, 190, 20), 2)
     user.session.update()
-    widget.keeper.save(tmp_path / "work.coseg")
+    widget.saver.save(tmp_path / "work.coseg")
     user.wait()
-    assert "predate" in open_results(tmp_path / "work.coseg").export("png", tmp_path / "out")[0]
+    assert (
+        "predate"
+        in export_project(open_results(tmp_path / "work.coseg"), "png", tmp_path / "out")[0]
+    )
 
 
 def test_a_failed_background_save_stays_in_sight(user, folder, monkeypatch):
@@ -272,7 +242,7 @@ def test_a_new_stroke_overrules_an_older_edit(user, widget):
     user.layer("refine").paint((0, 185, 40), 1)
     user.click(widget.buttons["Background"])
     user.drag(*FLOOR)
-    assert not shown(user)[shown(user, "strokes") == 1].any()
+    assert not user.shown()[user.shown("strokes") == 1].any()
 
 
 def test_new_data_of_the_same_shape_keeps_the_strokes(user, discs):
@@ -283,5 +253,5 @@ def test_new_data_of_the_same_shape_keeps_the_strokes(user, discs):
     source.data = source.data[::-1]
     assert "out of date" in widget.status.value
     user.click(widget.buttons["Run"])
-    assert (len(user.viewer.layers), shown(user)[0, 5, 5]) == (3, 1)
-    assert shown(user)[0][discs[1][-1]].mean() > 0.9
+    assert (len(user.viewer.layers), user.shown()[0, 5, 5]) == (3, 1)
+    assert user.shown()[0][discs[1][-1]].mean() > 0.9

@@ -8,14 +8,13 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog
 
 from napari_coseg import cosegment
-from napari_coseg.pipeline import Pipeline
+from napari_coseg.pipeline import refinement
 
 
 @pytest.fixture
-def gate(tmp_path, monkeypatch):
+def gate(monkeypatch):
     """Holds a run after its first image, until it is set."""
-    monkeypatch.setenv("COSEG_CACHE", str(tmp_path / "cache"))  # With no finished masks.
-    opened, refined, calls = threading.Event(), Pipeline.refined, []
+    opened, refined, calls = threading.Event(), refinement.refined, []
 
     def held(self, index):
         calls.append(index)
@@ -24,7 +23,7 @@ def gate(tmp_path, monkeypatch):
             opened.wait(60)
         return refined(self, index)
 
-    monkeypatch.setattr(Pipeline, "refined", held)
+    monkeypatch.setattr(refinement, "refined", held)
     yield opened
     opened.set()
 
@@ -77,7 +76,9 @@ def test_brush_edits_survive_a_rerun_and_can_be_undone(user, folder):
     assert len(user.viewer.layers) == 2
     assert masks.data[0, 190, 20:60].all()
     masks.undo()
-    assert user.session.workspace.paint("refine") == {}
+    assert (user.session.settings.refine.method, masks.data[0, 190, 40]) == ("edges", 1)
+    masks.undo()
+    assert not masks.data[0, 190, 20:60].any()
 
 
 def test_assigned_data_counts_as_an_edit(user, folder):

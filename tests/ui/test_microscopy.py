@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_coseg import cosegment
 from napari_coseg.io.projects import open_project
-from napari_coseg.ui.keeper import keeper_of
+from napari_coseg.ui.saving import saver_of
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def test_a_files_channels_merge_as_the_command_line_reads_them(user, tiff, tmp_p
     user.viewer.layers.select_all()
     user.click(user.widget("Layers and axes").as_channels)
     np.testing.assert_array_equal(masks(user), cosegment(tiff).masks)
-    keeper_of(user.session).save(tmp_path / "a.coseg")
+    saver_of(user.session).save(tmp_path / "a.coseg")
     user.wait()
     project = open_project(tmp_path / "a.coseg")
     assert (project.notes, project.group[2].raw().shape) == ((), (160, 200, 2))

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices, integer_array_indices
 
 from napari_coseg.arrays import Packed
-from napari_coseg.group import from_arrays
-from napari_coseg.ui.stacks import MapStack, PhotoStack
+from napari_coseg.images.group import from_arrays
+from napari_coseg.ui.layers.stacks import MapStack, PhotoStack
 
 SHAPE = (2, 3, 4, 5)
 keys = basic_indices(SHAPE) | integer_array_indices(SHAPE)

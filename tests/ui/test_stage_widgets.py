@@ -84,7 +84,7 @@ def test_paint_on_side_information_is_honoured_and_survives_a_threshold(user, fo
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("Saliency", "saliency"), ("Side information", "side"), ("Refinement", "masks")],
+    [("Saliency", "saliency"), ("Side information", "side"), ("Refinement", "coarse")],
 )
 def test_a_users_layer_stands_in(user, discs, name, kind):
     user.viewer.add_image(np.stack(discs[0]))

@@ -15,9 +15,9 @@ def test_one_click_restores_a_stranger_and_a_project_keeps_that(
     restored = user.layer("refine").data[6].copy()
     assert restored.any() and correct.table.item(6, 3).text() == ""
 
-    correct.keeper.save(tmp_path / "work.coseg")
+    correct.saver.save(tmp_path / "work.coseg")
     user.wait()
     again = other.widget("Correct")
-    again.keeper.open(tmp_path / "work.coseg")
+    again.saver.open(tmp_path / "work.coseg")
     other.click(again.buttons["Run"])
     assert (other.layer("refine").data[6] == restored).all()

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from natsort import natsorted
-
-from napari_coseg.errors import CosegError, cause
-from napari_coseg.group import distinct
-from napari_coseg.io.readers import image_files
-from napari_coseg.io.run_folder import is_run
+from napari_coseg.errors import CosegError
+from napari_coseg.files import subfolders
+from napari_coseg.images.group import distinct
+from napari_coseg.io.readers import input_files
+from napari_coseg.io.runs import is_run
 
 
 def find_folders(parents: Sequence[Path], out: Path) -> dict[str, Path]:
@@ -19,16 +18,10 @@ def find_folders(parents: Sequence[Path], out: Path) -> dict[str, Path]:
             raise CosegError(
                 "With --each-folder, OUT must not be the input, or results would go among images."
             )
-        try:
-            children = [path for path in parent.iterdir() if path.is_dir()]
-        except OSError as error:
-            raise CosegError(f"Cannot read the folder {parent}: {cause(error)}.") from error
         found += [
             path
-            for path in natsorted(children)
-            if not path.name.startswith(".")
-            and path.resolve() != out.resolve()
-            and not (is_run(path) and not image_files(path))
+            for path in subfolders(parent)
+            if path.resolve() != out.resolve() and not (is_run(path) and not input_files(path))
         ]
     if not found:
         raise CosegError(f"There are no subfolders in {', '.join(map(str, parents))}.")

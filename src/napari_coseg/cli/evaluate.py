@@ -11,7 +11,7 @@ from rich.table import Column, Table
 
 from napari_coseg.cli import options
 from napari_coseg.cli.console import complain, progress_bar, say
-from napari_coseg.files import check_writable, write_atomically
+from napari_coseg.files import check_writable
 
 
 def evaluate(
@@ -40,6 +40,7 @@ def evaluate(
     from napari_coseg.api import choose_settings, prepare
     from napari_coseg.evaluation.datasets import find_groups
     from napari_coseg.evaluation.scores import mean_of, score_group
+    from napari_coseg.io import ownership
 
     values = options.parse_assignments(assignments)
     chosen = choose_settings(preset, settings, method, backbone, refine, values, model)
@@ -47,6 +48,7 @@ def evaluate(
     failures: list[str] = []
     if json_file:
         check_writable(json_file.parent)
+        ownership.require_may_write(json_file)
     start = time.perf_counter()
     with progress_bar() as progress:
         for done, group in enumerate(groups):
@@ -71,7 +73,7 @@ def evaluate(
             "seconds_per_image": seconds,
             "settings": asdict(chosen),
         }
-        write_atomically(json_file, json.dumps(content, indent=2).encode())
+        ownership.write(json_file, json.dumps(content, indent=2).encode())
     for failure in failures:
         complain(failure)
     if failures:

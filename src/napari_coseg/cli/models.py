@@ -8,7 +8,7 @@ from rich.table import Table
 
 from napari_coseg.cli.console import progress_bar, say
 from napari_coseg.errors import CosegError
-from napari_coseg.files import write_atomically
+from napari_coseg.files import file_digest
 from napari_coseg.models import catalog
 
 app = typer.Typer(
@@ -46,6 +46,8 @@ def download(
     ] = None,
 ) -> None:
     """Download models now rather than on first use."""
+    from napari_coseg.io import ownership
+
     for name in names or [catalog.DEFAULT_BACKBONE]:
         if name not in catalog.BACKBONES:
             known = ", ".join(catalog.BACKBONES)
@@ -53,7 +55,9 @@ def download(
         with progress_bar() as progress:
             path = catalog.find(name) or catalog.download(name, progress)
         if to:
-            write_atomically(copy := to / catalog.file_name(name), path.read_bytes())
+            copy = to / catalog.file_name(name)
+            if not (copy.is_file() and file_digest(copy) == file_digest(path)):
+                ownership.write(copy, path.read_bytes())
             path = copy
         say(f"{name}: {path}")
     if to:

@@ -29,6 +29,10 @@ Results = Annotated[Path, Argument(metavar="OUT", help="A run's folder, or a .co
 MovedImages = Annotated[
     Path | None, Option("--images", metavar="DIR", help="Where the images are, if they have moved.")
 ]
+Overwrite = Annotated[
+    bool,
+    Option("--overwrite", help="Also replace files that we did not write, or that were edited."),
+]
 NoCache = Annotated[
     bool,
     Option("--no-cache", help="Neither read nor write the cache. A run still resumes from OUT."),

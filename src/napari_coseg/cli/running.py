@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from napari_coseg.cli.console import complain, progress_bar, say
-from napari_coseg.errors import ClusterGoneError, CosegError
+from napari_coseg.errors import ClusterGoneError, CosegError, counted
 from napari_coseg.progress import Cancelled
 from napari_coseg.settings import Settings
 
 if TYPE_CHECKING:
     from distributed import Client
 
-    from napari_coseg.io.run_folder import Report
+    from napari_coseg.batch.run_folder import Report
 
 _MOST_AT_ONCE = 64
 
@@ -26,7 +26,7 @@ def run_and_report(
 ) -> None:
     """Write a run to `out` and say how it went. Keywords are those of `api.prepare`."""
     from napari_coseg.api import prepare
-    from napari_coseg.io.run_folder import write_run
+    from napari_coseg.batch.run_folder import write_run
 
     with progress_bar() as progress:
         pipeline = prepare(images, settings, progress=progress, **keywords)
@@ -50,7 +50,7 @@ def run_folders(
 ) -> None:
     """Write each folder's run to `out/<name>`, with the `maps` in subfolders of that name."""
     from napari_coseg.api import prepare
-    from napari_coseg.io.run_folder import write_run
+    from napari_coseg.batch.run_folder import write_run
 
     for kind, folder in maps.items():
         if folder and not any((folder / name).is_dir() for name in folders):
@@ -81,7 +81,8 @@ def run_folders(
             reports = (threads.map if client else map)(one, folders)
             for number, name in enumerate(folders):
                 progress(name, number, len(folders))
-                if isinstance(report := next(reports), CosegError):
+                report = next(reports)
+                if isinstance(report, CosegError):
                     complain(f"{name}: {report}")
                 else:
                     _tell(report, out / name)
@@ -95,15 +96,23 @@ def run_folders(
 
 
 def _tell(report: "Report", out: Path) -> None:
-    from napari_coseg.io.run_folder import MASKS, TABLE
+    from napari_coseg.document.results import NOT_TRUSTED
+    from napari_coseg.io.runs import MASKS, SET_ASIDE, TABLE
 
     for failure in report.failures:
         complain(failure)
     for path in report.kept:
         say(f"Kept {path}: it was edited, or is not ours. Delete it to get a new one.")
-    say(f"Used {report.verdict.plan}.{report.verdict.remark}")
+    for path in report.written_beside:
+        say(f"Wrote {path}, since the file of the usual name was edited and is kept.")
+    if report.set_aside:
+        count = counted(len(report.set_aside), "earlier file")
+        say(f"Moved {count} to {out / SET_ASIDE}, as they do not belong to this run.")
+    say(" ".join([f"Used {report.plan}.", *report.plan.remarks]))
     empty = f" {report.empty} came out empty." if report.empty else ""
-    say(f"Wrote {report.written} mask{'s' * (report.written != 1)} to {out / MASKS}.{empty}")
+    say(f"Wrote {counted(report.written, 'mask')} to {out / MASKS}.{empty}")
+    if report.needs_strokes:
+        say(f"Warning: {NOT_TRUSTED} To draw them: coseg view {out}")
     if report.strangers:
         say(
             f"Of those, {report.strangers} seemed to lack the group's object: see {out / TABLE}. "

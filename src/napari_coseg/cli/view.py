@@ -7,7 +7,7 @@ from napari_coseg.errors import CosegError
 
 def view(results: options.Results, images: options.MovedImages = None) -> None:
     """Open a run or a project in napari, to review and correct it."""
-    from napari_coseg.io.results import open_results
+    from napari_coseg.io.runs import open_results
 
     project = open_results(results, images)
     if reason := why_no_window():

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_coseg.arrays import Bools, Shape
+from napari_coseg.arrays import Bools
 from napari_coseg.errors import CosegError
+from napari_coseg.files import subfolders
 from napari_coseg.io.decoding import read_values
 from napari_coseg.io.readers import image_files
 
@@ -17,6 +18,12 @@ class LabelledGroup:
     images: list[Path]
     truths: list[Path]
 
+    @property
+    def instances(self) -> list[Path]:
+        """A label image for each image, if the group has a folder of them."""
+        folder = self.truths[0].parent.with_name("instances")
+        return _pair(self.name, self.images[0].parent, folder).truths if folder.is_dir() else []
+
 
 def find_groups(dataset: Path) -> list[LabelledGroup]:
     """Read GROUP/images and GROUP/masks, or iCoseg's images/GROUP and ground_truth/GROUP.
@@ -27,11 +34,11 @@ def find_groups(dataset: Path) -> list[LabelledGroup]:
         raise CosegError(f"There is no folder {dataset}.")
     images = dataset / "images"
     if not images.is_dir():
-        folders = [(g.name, g / "images", g / "masks") for g in _subfolders(dataset)]
+        folders = [(g.name, g / "images", g / "masks") for g in subfolders(dataset)]
         folders = [entry for entry in folders if entry[1].is_dir()]
     else:
         truths = dataset / ("ground_truth" if (dataset / "ground_truth").is_dir() else "masks")
-        folders = [(g.name, g, truths / g.name) for g in _subfolders(images) if image_files(g)]
+        folders = [(g.name, g, truths / g.name) for g in subfolders(images) if image_files(g)]
         if image_files(images):
             folders = [(dataset.resolve().name, images, truths)]
     if not folders:
@@ -45,19 +52,6 @@ def find_groups(dataset: Path) -> list[LabelledGroup]:
 def read_truth(path: Path) -> Bools:
     """Return a mask in which any value but 0 is object."""
     return read_values(path) != 0
-
-
-def check_size(name: str, mask: Shape, image: Shape) -> None:
-    """Raise an error unless a mask has the size of its image."""
-    if mask != image:
-        raise CosegError(
-            f"The mask {name} is {mask[1]} x {mask[0]} pixels, "
-            f"but its image is {image[1]} x {image[0]}."
-        )
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith("."))
 
 
 def _pair(name: str, image_folder: Path, truth_folder: Path) -> LabelledGroup:

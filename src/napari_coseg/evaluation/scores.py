@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_coseg.arrays import Bools, shape_of
-from napari_coseg.evaluation.datasets import LabelledGroup, check_size, read_truth
-from napari_coseg.pipeline import Pipeline
+from napari_coseg.arrays import Bools, Ints, Packed
+from napari_coseg.evaluation.datasets import LabelledGroup
+from napari_coseg.io.maps import read_target
+from napari_coseg.io.mask_files import targets
+from napari_coseg.pipeline.pipeline import Pipeline
+from napari_coseg.stages import instances
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,35 @@ def score_group(
     pipeline: Pipeline, labelled: LabelledGroup, mask_of: Callable[[int], Bools] | None = None
 ) -> Score:
     """Score each readable image at full size: the pipeline's masks, or those of `mask_of`."""
-    rows = []
+    group = pipeline.group
+    truths: dict[int, Packed] = {}
+    truth_files = {
+        image.parent.resolve() / image.name: truth
+        for image, truth in zip(labelled.images, labelled.truths, strict=True)
+    }
+    for target in targets(group):
+        source = group[target.indices[0]].path
+        assert source is not None
+        planes = read_target(truth_files[source], target, group, "mask")
+        truths |= {index: Packed.of(values != 0) for index, values in planes}
+    ious, accuracies = [], []
     for index in pipeline.run():
         mask = mask_of(index) if mask_of else pipeline.refined(index) >= 128
-        truth = read_truth(labelled.truths[index])
-        check_size(str(labelled.truths[index]), shape_of(truth), shape_of(mask))
-        rows.append((iou(mask, truth), 100 * np.mean(mask == truth)))
-    return Score(*np.mean(rows, axis=0).tolist(), len(rows))  # type: ignore[call-arg]
+        truth = truths[index].unpack()
+        ious.append(iou(mask, truth))
+        accuracies.append(100 * np.mean(mask == truth))
+    return Score(float(np.mean(ious)), float(np.mean(accuracies)), len(ious))
+
+
+def instance_f1(found: Ints, truth: Ints) -> float:
+    """Return the F1 score, from 0 to 1, of objects that match a true one at an IoU over 0.5."""
+    found_areas, true_areas = instances.areas(found), instances.areas(truth)
+    matches = sum(
+        shared > 0.5 * (found_areas[ours] + true_areas[theirs] - shared)
+        for (ours, theirs), shared in instances.overlaps(found, truth).items()
+    )
+    count = len(found_areas) + len(true_areas)
+    return 2 * matches / count if count else 1.0
 
 
 def mean_of(groups: list[Score]) -> Score:

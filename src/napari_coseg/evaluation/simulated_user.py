@@ -5,7 +5,7 @@ import numpy as np
 from skimage.morphology import skeletonize
 
 from napari_coseg.arrays import Bools, Bytes
-from napari_coseg.stages.side_information import BACKGROUND, FOREGROUND
+from napari_coseg.document.labels import BACKGROUND, OBJECT
 
 _BRUSH = np.ones((3, 3), np.uint8)
 
@@ -31,4 +31,4 @@ def stroke_for(region: Bools, truth: Bools) -> Bytes:
     core = largest_error(depth > 0.3 * depth.max(), np.zeros_like(region))
     middle = skeletonize(core if core.any() else region)
     line = (cv2.dilate(middle.astype(np.uint8), _BRUSH) > 0) & region
-    return np.where(line, np.where(truth, FOREGROUND, BACKGROUND), 0).astype(np.uint8)
+    return np.where(line, np.where(truth, OBJECT, BACKGROUND), 0).astype(np.uint8)

@@ -13,12 +13,8 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from napari_coseg.arrays import Array, Bytes, Shape, resize
 from napari_coseg.errors import CosegError, UnreadableImageError, cause
-from napari_coseg.intensity import as_rgb
+from napari_coseg.images.intensity import as_rgb
 
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".mpo", ".heic", ".heif", ".avif", ".webp", ".jp2"}
-    | {".png", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm"}
-)
 _DEEP_MODES = ("I", "F", "I;16", "I;16B", "I;16L")
 _DEEP_COLOUR = ("RGB;16B", "RGBA;16B", "LA;16B")
 _ONE_FILTER = Lock()

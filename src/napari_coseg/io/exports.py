@@ -1,153 +1,156 @@
-"""Export a group's masks under the images' own names and sizes."""
+"""Export a group's masks under the images' own names and sizes. See `registry.EXPORTS`."""
 
 import io
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import tifffile
 
-from napari_coseg.arrays import Bools, Bytes
+from napari_coseg import registry
+from napari_coseg.arrays import Bools, Bytes, digest
+from napari_coseg.document.labels import OBJECT, as_black_and_white, as_classes, default_name
 from napari_coseg.errors import CosegError, UnreadableImageError
-from napari_coseg.files import write_atomically
-from napari_coseg.group import ImageGroup, Member, stems
-from napari_coseg.io.mask_files import targets, write_unless_edited
+from napari_coseg.images.group import ImageGroup, Member, stems
+from napari_coseg.io import ownership
+from napari_coseg.io.mask_files import targets
+from napari_coseg.io.signatures import Signature, encode_png
 from napari_coseg.io.stack_files import encode_stack
-from napari_coseg.stages.side_information import FOREGROUND
-
-OBJECT = FOREGROUND
-"""Classes are numbered as strokes are, but for the background, which is 0."""
 
 
 @dataclass(frozen=True)
 class Labelled:
-    """A group, and a way to get each image's labels: 0 background, 1 or 2 object, then classes."""
+    """A group, and a way to get each image's mask."""
 
     group: ImageGroup
-    labels: Mapping[int, Callable[[], Bytes]]
+    masks: Mapping[int, Callable[[], Bytes]]
     """Only images that have a mask are here."""
     class_names: Mapping[int, str] = field(default_factory=dict)
 
     @cached_property
-    def several(self) -> bool:
+    def has_further_classes(self) -> bool:
         """Whether any image has a class besides the object."""
-        return any(labels().max() > OBJECT for labels in self.labels.values())
+        return any(mask().max() > OBJECT for mask in self.masks.values())
 
     def each(self) -> Iterator[tuple[int, Bytes]]:
-        """Yield each image's index and classes, in the group's order."""
-        for index in sorted(self.labels):
-            yield index, as_classes(self.labels[index]())
+        """Yield each image's index and class map, in the group's order."""
+        for index in sorted(self.masks):
+            yield index, as_classes(self.masks[index]())
 
 
-def as_classes(labels: Bytes) -> Bytes:
-    """Return a mask's labels with the object, which a mask calls 1, under its class number."""
-    return labels + (labels == 1).view(np.uint8)
+class Destination(NamedTuple):
+    """Where an export goes."""
+
+    path: Path
+    overwrite: bool = False
+    """Whether the user has agreed to replace whatever is there."""
+
+    def write(self, content: bytes) -> None:
+        """Write the export's one file."""
+        ownership.write(self.path, content, overwrite=self.overwrite)
 
 
-def default_name(number: int) -> str:
-    """Return what a class is called until the user names it."""
-    return "object" if number == OBJECT else f"class {number}"
-
-
-def export(masks: Labelled, form: str, path: Path) -> list[str]:
-    """Write one of the `FORMATS`. Return a line for each image that could not be written."""
-    if form not in FORMATS:
-        raise CosegError(f"There is no format {form!r}. There are: {', '.join(FORMATS)}.")
-    if not masks.labels:
+def export(labelled: Labelled, form: str, path: Path, *, overwrite: bool = False) -> list[str]:
+    """Write masks in one of the formats. Return a line for each that could not be written."""
+    if form not in registry.EXPORTS:
+        raise CosegError(f"There is no format {form!r}. There are: {', '.join(registry.EXPORTS)}.")
+    if not labelled.masks:
         raise CosegError("There are no masks to write yet.")
-    check_not_input(masks.group, path)
-    missing = len(masks.group) - len(masks.labels)
-    lacking = [f"{missing} of the {len(masks.group)} images have no mask."] * (missing > 0)
-    return lacking + FORMATS[form](masks, path)
-
-
-def check_not_input(group: ImageGroup, *paths: Path) -> None:
-    """Raise an error if writing any of these files would replace one of the group's images."""
-    inputs = {member.path.resolve() for member in group if member.path}
-    for path in paths:
-        if path.resolve() in inputs:
-            raise CosegError(f"The input {path} would be overwritten. Choose another place.")
-
-
-def _png(masks: Labelled, folder: Path) -> list[str]:
-    def files(_: Member, classes: Bytes) -> dict[str, Bytes]:
-        return {"": as_mask(classes)} | ({"classes": classes} if masks.several else {})
-
-    return _fill(masks, folder, "masks", files)
-
-
-def _cutouts(masks: Labelled, folder: Path) -> list[str]:
-    def files(member: Member, classes: Bytes) -> dict[str, Bytes]:
-        # Hidden pixels are blanked: they would otherwise travel with the file.
-        shown = member.read(member.shape) * (classes > 0)[..., None]
-        return {"": np.dstack([shown, as_mask(classes)])}
-
-    return _fill(masks, folder, "cutouts", files)
-
-
-def _fill(
-    masks: Labelled, folder: Path, kind: str, files: Callable[[Member, Bytes], dict[str, Bytes]]
-) -> list[str]:
-    """Write a PNG an image into a folder, and into the subfolders that `files` names."""
-    names, problems = [f"{stem}.png" for stem in stems(masks.group)], []
-    check_not_input(masks.group, *(folder / name for name in names))
-    for index, classes in masks.each():
-        member = masks.group[index]
-        try:
-            source = f"{kind} {member.identity()}"
-            made = {folder / sub / names[index]: x for sub, x in files(member, classes).items()}
-        except UnreadableImageError as error:
-            problems.append(f"Cannot read {member.path}: {error}.")
-            continue
-        problems += [
-            f"Did not replace {path}: it is not an earlier export of this image, or was edited."
-            for path, pixels in made.items()
-            if not write_unless_edited(path, pixels, saved_from=source)
-        ]
+    ownership.check_not_input(labelled.group, path)
+    write = registry.resolve(registry.EXPORTS[form].function)
+    problems: list[str] = write(labelled, Destination(path, overwrite))
+    missing = len(labelled.group) - len(labelled.masks)
+    if missing:
+        problems.insert(0, f"{missing} of the {len(labelled.group)} images have no mask.")
     return problems
 
 
-def as_mask(labels: Bytes) -> Bytes:
-    """Return 255 for any label but 0."""
-    return np.asarray(cv2.threshold(labels, 0, 255, cv2.THRESH_BINARY)[1], np.uint8)
+def png_masks(labelled: Labelled, destination: Destination) -> list[str]:
+    """Fill a folder with masks of 0 and 255 and, given further classes, with class maps."""
+
+    def files(_: Member, classes: Bytes) -> dict[str, Bytes]:
+        further = {"classes": classes} if labelled.has_further_classes else {}
+        return {"": as_black_and_white(classes), **further}
+
+    return _fill(labelled, destination, "masks", files)
 
 
-def _tiff(masks: Labelled, path: Path) -> list[str]:
-    """One whole volume keeps its axes and calibration. Otherwise each page has its image's size."""
+def cutouts(labelled: Labelled, destination: Destination) -> list[str]:
+    """Fill a folder with RGBA images. Hidden pixels are blanked, or they would travel along."""
+
+    def files(member: Member, classes: Bytes) -> dict[str, Bytes]:
+        shown = member.read(member.shape) * (classes > 0)[..., None]
+        return {"": np.dstack([shown, as_black_and_white(classes)])}
+
+    return _fill(labelled, destination, "cutouts", files)
+
+
+def _fill(
+    labelled: Labelled,
+    destination: Destination,
+    kind: str,
+    files: Callable[[Member, Bytes], dict[str, Bytes]],
+) -> list[str]:
+    """Write a PNG an image into a folder, and into the subfolders that `files` names."""
+    folder, names = destination.path, [f"{stem}.png" for stem in stems(labelled.group)]
+    ownership.check_not_input(labelled.group, *(folder / name for name in names))
+    problems = []
+    for index, classes in labelled.each():
+        member = labelled.group[index]
+        try:
+            origin, made = f"{kind} {member.source_digest()}", files(member, classes)
+        except UnreadableImageError as error:
+            problems.append(member.failure(error))
+            continue
+        for subfolder, pixels in made.items():
+            path, signature = folder / subfolder / names[index], Signature(digest(pixels), origin)
+            encode = partial(encode_png, pixels, signature)
+            if not ownership.write_signed(path, signature, encode, overwrite=destination.overwrite):
+                problems.append(
+                    f"Did not replace {path}: it is not an earlier export of this image, "
+                    "or was edited."
+                )
+    return problems
+
+
+def tiff_stack(labelled: Labelled, destination: Destination) -> list[str]:
+    """Write one whole volume with its axes and calibration, or else a page an image."""
+    group = labelled.group
 
     def page(index: int) -> Bytes:
-        classes = as_classes(masks.labels[index]())
-        return classes if masks.several else as_mask(classes)
+        mask = labelled.masks[index]()
+        return as_classes(mask) if labelled.has_further_classes else as_black_and_white(mask)
 
-    first, buffer = masks.group[0], io.BytesIO()
-    if first.place and len(targets(masks.group)) == 1 and len(masks.labels) == len(masks.group):
-        buffer.write(encode_stack(first, page))
-    else:
-        with tifffile.TiffWriter(buffer) as file:
-            for index in sorted(masks.labels):
-                name = ("PageName", "s", 0, masks.group[index].name.encode(errors="replace"), False)
-                file.write(
-                    page(index),
-                    photometric="minisblack",
-                    compression="zlib",
-                    metadata=None,
-                    extratags=[name],
-                )
-    write_atomically(path, buffer.getvalue())
+    if group[0].place and len(targets(group)) == 1 and len(labelled.masks) == len(group):
+        destination.write(encode_stack(group[0], page))
+        return []
+    buffer = io.BytesIO()
+    with tifffile.TiffWriter(buffer) as file:
+        for index in sorted(labelled.masks):
+            name = ("PageName", "s", 0, group[index].name.encode(errors="replace"), False)
+            file.write(
+                page(index),
+                photometric="minisblack",
+                compression="zlib",
+                metadata=None,
+                extratags=[name],
+            )
+    destination.write(buffer.getvalue())
     return []
 
 
-def _coco(masks: Labelled, path: Path) -> list[str]:
-    images, names = [], {OBJECT: default_name(OBJECT), **masks.class_names}
+def coco(labelled: Labelled, destination: Destination) -> list[str]:
+    """Write run-length masks, an annotation for each class in each image."""
+    images, names = [], {OBJECT: default_name(OBJECT), **labelled.class_names}
     annotations: list[dict[str, Any]] = []
-    for index, classes in masks.each():
+    for index, classes in labelled.each():
         height, width = classes.shape
-        name = masks.group[index].name
+        name = labelled.group[index].name
         images.append({"id": index + 1, "file_name": name, "height": height, "width": width})
         for number in np.unique(classes[classes > 0]).tolist():
             names.setdefault(number, default_name(number))
@@ -165,7 +168,7 @@ def _coco(masks: Labelled, path: Path) -> list[str]:
             )
     categories = [{"id": number - 1, "name": names[number]} for number in sorted(names)]
     content = {"info": {}, "images": images, "annotations": annotations, "categories": categories}
-    write_atomically(path, json.dumps(content).encode())
+    destination.write(json.dumps(content).encode())
     return []
 
 
@@ -174,12 +177,3 @@ def run_lengths(mask: Bools) -> list[int]:
     flat = mask.ravel(order="F")
     edges = np.flatnonzero(np.diff(flat, prepend=False))
     return np.diff([0, *edges, flat.size]).tolist()
-
-
-FORMATS: dict[str, Callable[[Labelled, Path], list[str]]] = {
-    "png": _png,
-    "cutouts": _cutouts,
-    "tiff": _tiff,
-    "coco": _coco,
-}
-"""The first two fill a folder; the others write one file."""

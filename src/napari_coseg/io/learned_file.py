@@ -1,5 +1,6 @@
 """What a group has learned, as a safetensors file."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +9,9 @@ from safetensors.numpy import load, save
 
 from napari_coseg import stages
 from napari_coseg.arrays import Array
+from napari_coseg.document.learned import Examples, Learned, LearnedField, LearnedPhotos
 from napari_coseg.errors import CosegError, cause
 from napari_coseg.io.settings_file import encode_document, parse_document, read_bytes
-from napari_coseg.learned import Examples, Learned, LearnedField, LearnedPhotos
 
 KIND, VERSION = "napari-coseg learned", 1
 _D = 411
@@ -25,14 +26,16 @@ _SHAPES = {
 
 def encode_learned(learned: Learned) -> bytes:
     """Return the file. Its header, a JSON document, is the tensor of bytes named "about"."""
-    about: dict[str, object] = {"class_names": dict(learned.class_names)}
+    about: dict[str, object] = {
+        "class_names": dict(learned.class_names),
+        "classes": learned.classes,
+    }
     tensors: dict[str, Array] = {}
     if isinstance(learned, LearnedField):
-        about |= {"classes": list(learned.weights), "scale": learned.scale}
+        about |= {"scale": learned.scale, "object_width": learned.object_width}
         tensors |= {f"weights.{number}": weights for number, weights in learned.weights.items()}
     elif isinstance(learned, LearnedPhotos):
-        about["classes"] = list(learned.examples)
-        tensors |= dict(zip(_SHAPES, (*learned.references, *learned.spread), strict=True))
+        tensors |= dict(zip(_SHAPES, (*learned.references, *learned.statistics), strict=True))
         for number, examples in learned.examples.items():
             tensors |= {f"{name}.{number}": array for name, array in examples._asdict().items()}
     return save(
@@ -61,7 +64,10 @@ def parse_learned(content: bytes, path: Path) -> Learned:
         numbers = [int(number) for number in about["classes"]]
         if "scale" in about:
             weights = {n: tensor(f"weights.{n}", stages.field_strokes.SIZE) for n in numbers}
-            return LearnedField(float(about["scale"]), weights, class_names=names)
+            scale, width = float(about["scale"]), float(about.get("object_width", 0))
+            if not (0 < scale <= 4 and 0 <= width < math.inf):
+                raise ValueError("its scale is out of range")
+            return LearnedField(scale, weights, width, class_names=names)
         images = tensors["references.0"].shape[1]
         *references, means, precisions = (
             tensor(name, *(n or images for n in shape)) for name, shape in _SHAPES.items()

@@ -1,17 +1,18 @@
-"""How a project refers to its images, and finds them again."""
+"""How a project refers to its images, and knows them again by their content."""
 
 import contextlib
-from functools import cache
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from napari_coseg.arrays import Shape
 from napari_coseg.errors import CosegError, UnreadableImageError
-from napari_coseg.files import link
-from napari_coseg.group import ImageGroup, Member
-from napari_coseg.io.readers import open_file, unreadable
+from napari_coseg.files import file_digest, link
+from napari_coseg.images.group import ImageGroup, Member
+from napari_coseg.io.readers import input_files, open_file
 
-Entry = dict[str, Any]
+Entry = Mapping[str, Any]
+"""What a project records of one image."""
 
 
 class ImagesMovedError(CosegError):
@@ -22,94 +23,133 @@ class NotFromFilesError(CosegError):
     """A project has no links, since its images were arrays."""
 
 
-class Found(NamedTuple):
-    """A project's images."""
+def describe(member: Member, project: Path, *, has_mask: bool, has_work: bool) -> dict[str, Any]:
+    """Return an image's entry in a project at this path.
 
-    group: ImageGroup
-    places: dict[int, int]
-    """For each image of the project that is in the group, its index there."""
-    notes: list[str]
-
-
-def describe(group: ImageGroup, project: Path) -> list[Entry]:
-    """Return what a project at this path records of each image."""
-    entries = []
-    for index, member in enumerate(group):
-        entry: Entry = {"name": member.name, "shape": member.shape}
-        if member.path:
-            entry["path"] = link(member.path, project.parent)
-        if member.path and (volume := member.volume):
-            entry |= {"axes": volume.axes, "channels": volume.channels}
-        if index == 0 or (member.path and member.path.is_file()):  # Arrays are slow to digest.
-            entry["digest"] = _identity(member)
-        entries.append(entry)
-    return entries
+    Only an image that has work is decoded for it, and only one with a mask or work is read at all.
+    """
+    entry: dict[str, Any] = {"name": member.name, "shape": member.shape}
+    if member.path:
+        entry |= {"path": link(member.path, project.parent), "from_folder": member.from_folder}
+    if member.path and member.volume:
+        volume = member.volume
+        entry |= {"axes": volume.axes, "channels": volume.channels, "plane": _plane(member)}
+    with contextlib.suppress(UnreadableImageError):
+        if has_mask or has_work or (member.path and member.path.is_file()):
+            entry["digest"] = member.source_digest()
+        if has_work:
+            entry["appearance"] = member.appearance()
+    return entry
 
 
-def follow(entries: list[Entry], project: Path, folder: Path | None) -> Found:
-    """Find the images by their links, or by their names in the `folder` that they have moved to."""
-    if not all("path" in entry for entry in entries):
-        raise NotFromFilesError(
-            f"{project} was made from images in memory. Open them in napari, then the project."
-        )
-
-    @cache
-    def images_in(path: Path, axes: str | None, channels: tuple[int, ...]) -> dict[str, Member]:
-        return {member.name: member for member in open_file(path, axes, channels or None)}
-
-    group, missing = [], []
-    notes: dict[str, None] = {}
-    for entry in entries:
-        path = project.parent.resolve() / entry["path"]
-        path = (folder or path.parent).resolve() / path.name
-        name, shape = str(entry["name"]), _shape(entry)
-        member = images_in(path, entry.get("axes"), tuple(entry.get("channels") or ())).get(name)
-        if not path.exists():
-            missing.append(path)
-            notes[f"{path} is missing."] = None
-        elif member is None or _has_changed(member, entry):
-            notes[f"{path} has changed since the project was saved."] = None
-        if member is None or member.shape != shape:
-            member = unreadable(name, shape, path, "it is missing, or its size has changed")
-        group.append(member)
-    if len(missing) == len(group):
-        raise ImagesMovedError(
-            f"The images of {project} have moved: there is no {missing[0]}. "
-            "Name their folder (--images)."
-        )
-    return Found(group, dict(enumerate(range(len(group)))), list(notes))
-
-
-def match(entries: list[Entry], project: Path, group: ImageGroup) -> Found:
-    """Find the images in a group that is already open, by name and size."""
-    there: dict[tuple[str, Shape], list[int]] = {}
-    for index, member in enumerate(group):
-        there.setdefault((member.name, member.shape), []).append(index)
-    places, notes = {}, []
-    for number, entry in enumerate(entries):
-        if indices := there.get((entry["name"], _shape(entry))):
-            places[number] = indices.pop(0)
-            if _has_changed(group[places[number]], entry):
-                notes.append(
-                    f"The image {entry['name']} is not the one that this work was done on."
-                )
-        else:
-            notes.append(f"{entry['name']} is not among these images, or has another size.")
-    if not places:
-        raise CosegError(f"{project} was made for other images: their names or sizes differ.")
-    return Found(group, places, notes)
-
-
-def _shape(entry: Entry) -> Shape:
+def shape_in(entry: Entry) -> Shape:
+    """Return the height and width of an entry's image."""
     height, width = entry["shape"]
     return int(height), int(width)
 
 
-def _has_changed(member: Member, entry: Entry) -> bool:
-    return "digest" in entry and _identity(member) != entry["digest"]
+def match(entries: Sequence[Entry], group: ImageGroup, *, decode: bool = True) -> dict[int, int]:
+    """Return the index in the group of each entry whose image is there, by the entry's number.
+
+    An image is known by its file's content, under any name. If `decode` is set, one whose file has
+    been saved again is known by its pixels.
+    """
+    places: dict[int, int] = {}
+
+    def pair(
+        of_entry: Callable[[Entry], Hashable], of_member: Callable[[Member], Hashable]
+    ) -> None:
+        waiting: dict[tuple[Shape, Hashable], list[int]] = {}
+        for number, entry in enumerate(entries):
+            if number not in places and of_entry(entry):
+                waiting.setdefault((shape_in(entry), of_entry(entry)), []).append(number)
+        shapes, taken = {shape for shape, _ in waiting}, set(places.values())
+        for index, member in enumerate(group):
+            if index not in taken and member.shape in shapes:
+                with contextlib.suppress(UnreadableImageError):
+                    numbers = waiting.get((member.shape, of_member(member)))
+                    if numbers:
+                        places[numbers.pop(0)] = index
+
+    names = {entry["name"] for entry in entries if "digest" in entry}
+    pair(
+        lambda entry: "digest" in entry and (entry["name"], entry["digest"]),
+        lambda member: member.name in names and (member.name, member.source_digest()),
+    )
+    if decode or any(member.path and member.path.is_file() for member in group):
+        pair(
+            lambda entry: "digest" in entry and (entry["digest"], tuple(entry.get("plane", ()))),
+            lambda member: (member.source_digest(), _plane(member) if member.path else ()),
+        )
+    if decode:
+        pair(lambda entry: entry.get("appearance"), Member.appearance)
+    if places or not names:  # Entries without a digest can be trusted, as the others fit.
+        pair(lambda entry: "digest" not in entry and entry["name"], lambda member: member.name)
+    return places
 
 
-def _identity(member: Member) -> str:
-    with contextlib.suppress(UnreadableImageError):
-        return member.identity()
-    return ""
+def follow(
+    entries: Sequence[Entry], project: Path, folder: Path | None
+) -> tuple[ImageGroup, dict[int, int]]:
+    """Return a project's images as they are now, and their `match`.
+
+    `folder` is where they have moved to. Images that were opened as a folder gain its new ones.
+    """
+    if not all("path" in entry for entry in entries):
+        raise NotFromFilesError(
+            f"{project} was made from images in memory. Open them in napari, then the project."
+        )
+    known: dict[Path, Entry] = {}
+    for entry in entries:
+        linked = project.parent.resolve() / entry["path"]
+        known.setdefault((folder or linked.parent).resolve() / linked.name, entry)
+    whole = {path.parent for path, entry in known.items() if entry.get("from_folder")}
+    candidates = [
+        member
+        for path, like in _files(known, whole).items()
+        for member in _open_like(path, like, path.parent in whole)
+    ]
+    places = match(entries, candidates)
+    if not places and not any(path.exists() for path in known):
+        raise ImagesMovedError(
+            f"The images of {project} have moved: there is no {next(iter(known))}. "
+            "Name their folder (--images)."
+        )
+    matched, names = set(places.values()), {entry["name"] for entry in entries}
+    kept = [
+        index
+        for index, member in enumerate(candidates)
+        if index in matched
+        or (member.shape != (0, 0) and (member.from_folder or member.name in names))
+    ]
+    if not kept:
+        raise CosegError(f"None of the images of {project} can be read any more.")
+    renumbered = {old: new for new, old in enumerate(kept)}
+    return [candidates[i] for i in kept], {n: renumbered[old] for n, old in places.items()}
+
+
+def _files(known: Mapping[Path, Entry], whole: set[Path]) -> dict[Path, Entry]:
+    """Return the files that may hold the images, each with an entry that says how to open it."""
+    by_digest = {entry["digest"]: entry for entry in known.values() if "digest" in entry}
+    channels = {"channels": next(iter(known.values())).get("channels")}
+    files = {path: entry for path, entry in known.items() if path.parent not in whole}
+    searched = whole | {path.parent for path in known if not path.exists()}
+    for folder in dict.fromkeys(path.parent for path in known):
+        for path in input_files(folder) if folder in searched and folder.is_dir() else ():
+            like = known.get(path)
+            if like is None and path.is_file():
+                with contextlib.suppress(OSError):
+                    like = by_digest.get(file_digest(path))
+            files[path] = like or channels
+    return {path: like for path, like in files.items() if path.exists()}
+
+
+def _open_like(path: Path, entry: Entry, from_folder: bool) -> ImageGroup:
+    channels = tuple(entry.get("channels") or ()) or None
+    return open_file(path, entry.get("axes"), channels, from_folder=from_folder)
+
+
+def _plane(member: Member) -> tuple[int, ...]:
+    """Say where in its file an image lies."""
+    series = member.volume.series if member.volume else None
+    return member.place if series is None else (series, *member.place)

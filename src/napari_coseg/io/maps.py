@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from napari_coseg.arrays import Array, Packed, resize, shape_of, shrunk
-from napari_coseg.errors import CosegError, CosegWarning, UnreadableImageError
-from napari_coseg.group import ImageGroup, Member, stems
+from napari_coseg.document.labels import LAST_CLASS, mask_of
+from napari_coseg.errors import CosegError, CosegWarning, UnreadableImageError, listed
+from napari_coseg.images.group import WORKING_PIXELS, ImageGroup, Member, stems
 from napari_coseg.io.decoding import read_values
 from napari_coseg.io.mask_files import Target, targets
 from napari_coseg.io.readers import image_files
 from napari_coseg.io.stack_files import read_planes
-from napari_coseg.steps import WORKING_PIXELS
-
-LAST_CLASS = 20
 
 
 def read_maps(source: Any, group: ImageGroup, what: str) -> Iterator[tuple[int, Array]]:
@@ -27,19 +25,20 @@ def read_maps(source: Any, group: ImageGroup, what: str) -> Iterator[tuple[int, 
     `source` is a folder of files named after the images, a mapping from index, name or stem to an
     array, or a sequence with an array or None for every image.
     """
+    lead = getattr(source, "shape", ())[:-2]
     if isinstance(source, str | os.PathLike):
         found = _in_folder(Path(source).expanduser(), group, what)
     elif isinstance(source, Mapping):
         found = _by_key(source, group, what)
-    elif len(shape := getattr(source, "shape", ())) > 3 and np.prod(shape[:-2]) == len(group):
-        found = enumerate(source[place] for place in np.ndindex(shape[:-2]))
+    elif len(lead) > 1 and np.prod(lead) == len(group):
+        found = enumerate(source[place] for place in np.ndindex(lead))
     elif len(source) != len(group):
         raise CosegError(f"There are {len(source)} {what} maps for {len(group)} images.")
     else:
         found = ((index, source[index]) for index in range(len(group)))
     for index, values in found:
         if values is not None and group[index].shape != (0, 0):
-            yield index, _fitting(values, group[index], what)
+            yield index, fitting(values, group[index], f"The {what} map of {group[index].name}")
 
 
 def read_target(
@@ -52,16 +51,16 @@ def read_target(
         planes = read_planes(path, members) if target.is_stack else planes
         for index, member, plane in zip(target.indices, members, planes, strict=True):
             if member.shape != (0, 0):
-                yield index, _fitting(plane(), member, what)
+                yield index, fitting(plane(), member, f"The {what} {path}")
     except UnreadableImageError as error:
         raise CosegError(f"Cannot read {path}: {error}.") from error
 
 
-def _fitting(values: Any, member: Member, what: str) -> Array:
+def fitting(values: Any, member: Member, subject: str) -> Array:
+    """Return a map as an array, or raise an error about the `subject` if its size is wrong."""
     if np.shape(values) != member.shape:
         raise CosegError(
-            f"The {what} map of {member.name} has shape {np.shape(values)}, "
-            f"but the image has {member.shape}."
+            f"{subject} has shape {np.shape(values)}, but its image has {member.shape}."
         )
     return np.asarray(values)
 
@@ -85,7 +84,7 @@ def read_strokes(source: Any, group: ImageGroup) -> dict[int, Packed]:
 def read_masks(source: Any, group: ImageGroup) -> dict[int, Packed]:
     """Return finished masks, in which any value but 0 is object."""
     maps = read_maps(source, group, "mask")
-    return {index: Packed.of((values != 0).view(np.uint8)) for index, values in maps}
+    return {index: Packed.of(mask_of(values)) for index, values in maps}
 
 
 def at_working_size(values: Array) -> Packed:
@@ -101,9 +100,12 @@ def _in_folder(folder: Path, group: ImageGroup, what: str) -> Iterator[tuple[int
     matched: dict[str, tuple[Path, Target]] = {}
     strays = []
     for path in image_files(folder):
-        if (target := named.get(path.stem.casefold())) is None:
+        target = named.get(path.stem.casefold())
+        if target is None:
             strays.append(path.name)
-        elif (other := matched.setdefault(target.stem, (path, target))[0]) != path:
+            continue
+        other, _ = matched.setdefault(target.stem, (path, target))
+        if other != path:
             raise CosegError(f"{other} and {path.name} are {what} maps of the same image.")
     if not matched:
         raise CosegError(
@@ -111,9 +113,8 @@ def _in_folder(folder: Path, group: ImageGroup, what: str) -> Iterator[tuple[int
             f"as {targets(group)[0].name} would be."
         )
     if strays:
-        more = f" and {len(strays) - 3} more" * (len(strays) > 3)
         warnings.warn(
-            f"Not used from {folder}, as no image has that name: {', '.join(strays[:3])}{more}.",
+            f"Not used from {folder}, as no image has that name: {listed(strays)}.",
             CosegWarning,
             stacklevel=2,
         )

@@ -47,7 +47,7 @@ def encode(tiles: list[tuple[str, Bytes]]) -> bytes:
 
 def is_overview(path: Path) -> bool:
     """Say whether a file is a contact sheet that a run wrote."""
-    if path.name != FILE_NAME:
+    if not path.match("overview*.jpg"):
         return False
     try:
         with opened(path) as image:

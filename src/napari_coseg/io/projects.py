@@ -1,4 +1,4 @@
-"""A project: a zip archive of project.json and a PNG or TIFF for each map.
+"""A project: a zip archive of project.json and the maps of each image.
 
 It links to the images and holds no pixel of them. Being one file, it is replaced atomically.
 """
@@ -6,34 +6,26 @@ It links to the images and holds no pixel of them. Being one file, it is replace
 import io
 import zipfile
 import zlib
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from functools import lru_cache, partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import imagecodecs
-import numpy as np
-import tifffile
-
-from napari_coseg.arrays import Bytes, Packed, Shape, painted_over
-from napari_coseg.cache import FeatureCache
-from napari_coseg.errors import CosegError, cause
-from napari_coseg.files import write_atomically
-from napari_coseg.group import ImageGroup
-from napari_coseg.io import learned_file, links
-from napari_coseg.io.exports import Labelled, check_not_input, export
-from napari_coseg.io.mask_files import encode_png
+from napari_coseg.arrays import Packed
+from napari_coseg.document.annotations import Overrides
+from napari_coseg.document.results import ImageResult
+from napari_coseg.document.work import DetachedWork, Work
+from napari_coseg.errors import CosegError, cause, listed
+from napari_coseg.images.group import ImageGroup
+from napari_coseg.io import learned_file, links, project_maps
+from napari_coseg.io.exports import Labelled
+from napari_coseg.io.links import Entry
 from napari_coseg.io.settings_file import encode_document, parse_document, settings_from
-from napari_coseg.learned import Learned
-from napari_coseg.pipeline import Pipeline
 from napari_coseg.settings import Settings
-from napari_coseg.steps import GIVEN_TO, Given
 
-KIND, VERSION, SUFFIX = "napari-coseg project", 2, ".coseg"
-RESULTS, EDITS, SET_ASIDE = "results", "edits", "edits set aside"
-"""Beside the kinds of map that the pipeline takes: its masks, the paint over them, and the paint
-of images marked as not holding the object."""
-FULL_SIZE = (RESULTS, EDITS, SET_ASIDE, "strokes", "accepted", "side paint", "masks paint")
+KIND, VERSION, SUFFIX = "napari-coseg project", 3, ".coseg"
 _INDEX, _LEARNED = "project.json", "learned.safetensors"
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -54,125 +46,191 @@ class Project:
     """Everything needed to go on with a group."""
 
     group: ImageGroup
-    settings: Settings = field(default_factory=Settings)
-    maps: Given = field(default_factory=dict)
-    class_names: Mapping[int, str] = field(default_factory=dict)
-    confidences: Mapping[int, float] = field(default_factory=dict)
-    learned: Learned | None = None
-    notes: tuple[str, ...] = ()
-    """What was amiss with the images when the project was opened."""
+    work: Work = field(default_factory=Work)
+    results: Mapping[int, ImageResult] = field(default_factory=dict)
+    """The pipeline's masks, without the user's edits."""
+    key: str = ""
+    """The pipeline's key for the results, if they all come from one run."""
     up_to_date: bool = True
     """Whether the results follow from the settings and the user's work."""
-    strangers: frozenset[int] = frozenset()
-    """The images whose masks were emptied, since they lack the object."""
+    entries: Mapping[int, Entry] = field(default_factory=dict)
+    """What is recorded of each image. A run adds its own details."""
+    finished_run: bool | None = None
+    """For a run's own project, whether the run came to its end."""
+    notes: tuple[str, ...] = ()
+    """What had changed about the images when the project was opened."""
 
     def labelled(self) -> Labelled:
         """Return the masks as the user sees them."""
-        results = {**self.maps.get(RESULTS, {}), **self.maps.get("accepted", {})}
-
-        def labels(index: int) -> Bytes:
-            return painted_over(results[index].unpack(), self.maps.get(EDITS, {}).get(index))
-
-        return Labelled(self.group, {i: partial(labels, i) for i in results}, self.class_names)
-
-    def export(self, form: str, path: Path) -> list[str]:
-        """Write the masks in one of `exports.FORMATS`, or what was "learned". Return problems."""
-        if form != "learned":
-            stale = ["These masks predate the last strokes or settings: run again in napari."]
-            return stale * (not self.up_to_date) + export(self.labelled(), form, path)
-        check_not_input(self.group, path)
-        given = {kind: maps for kind, maps in self.maps.items() if kind in GIVEN_TO}
-        pipeline = Pipeline(self.group, self.settings, given, self.learned, FeatureCache())
-        learned = replace(pipeline.to_learned(), class_names=self.class_names)
-        write_atomically(path, learned_file.encode_learned(learned), durable=True)
-        return list(pipeline.survey().failures.values())
+        masks = {}
+        for index, member in enumerate(self.group):
+            one, result = self.work.of(index), self.results.get(index)
+            if result or one.is_locked or one.imported or one.edits:
+                masks[index] = partial(
+                    one.shown_mask, result.mask if result else None, member.shape
+                )
+        return Labelled(self.group, masks, self.work.class_names)
 
 
-def save_project(project: Project, path: Path, *, durable: bool = True) -> None:
-    """Write a project. If that fails, an earlier file stays as it was."""
-    check_not_input(project.group, path)
-    images = [
-        entry
-        | {"confidence": project.confidences.get(index), "stranger": index in project.strangers}
-        for index, entry in enumerate(links.describe(project.group, path))
-    ]
-    files: dict[str, bytes] = {}
-    listed: dict[str, dict[int, str]] = {kind: {} for kind in project.maps}
-    for kind, maps in project.maps.items():
-        for number, packed in maps.items():
-            suffix, content = _encoded(packed)
-            listed[kind][number] = name = f"{kind}/{number}{suffix}"
-            files[name] = content
-    if project.learned is not None:
-        files[_LEARNED] = learned_file.encode_learned(project.learned)
+def encode_project(project: Project, path: Path) -> bytes:
+    """Return the file, whose links start from `path`."""
+    work, entries, files = project.work, [], {}
+    listing: dict[str, dict[int, str]] = {}
+    for number, (entry, maps) in enumerate(_stored_images(project, path)):
+        entries.append(entry)
+        for kind, packed in maps.items():
+            suffix, content = project_maps.encode(packed)
+            name = f"{kind}/{number}{suffix}"
+            listing.setdefault(kind, {})[number], files[name] = name, content
+    if work.learned is not None:
+        files[_LEARNED] = learned_file.encode_learned(work.learned)
     index = {
-        "settings": asdict(project.settings),
-        "class_names": dict(project.class_names),
-        "images": images,
+        "settings": asdict(work.settings),
+        "class_names": dict(work.class_names),
+        "images": entries,
+        "key": project.key,
         "up_to_date": project.up_to_date,
-        "maps": listed,
-        "learned": _LEARNED if project.learned else None,
+        "finished_run": project.finished_run,
+        "maps": listing,
+        "learned": _LEARNED if work.learned else None,
     }
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, content in {_INDEX: encode_document(KIND, VERSION, index), **files}.items():
             archive.writestr(name, content)
-    write_atomically(path, buffer.getvalue(), durable=durable)
+    return buffer.getvalue()
+
+
+def read_index(path: Path) -> dict[str, Any]:
+    """Return a project's project.json, without looking for its images."""
+    with _opened(path) as (_, index):
+        for entry in index["images"]:
+            links.shape_in(entry)
+        return index
 
 
 def open_project(path: Path, images: Path | ImageGroup | None = None) -> Project:
-    """Read a project. `images` is a folder that they have moved to, or the group itself."""
+    """Read a project, and lay its work on the images that have the content it was done on.
+
+    Parameters
+    ----------
+    path : the .coseg file
+    images : a folder that the images have moved to, or the group itself; by default they are
+        found by the project's links
+    """
+    with _opened(path) as (archive, index):
+        entries = index["images"]
+        if images is None or isinstance(images, Path):
+            group, places = links.follow(entries, path, images)
+        else:
+            group, places = images, links.match(entries, images)
+            if not places:
+                raise CosegError(f"{path} was made for other images: their content differs.")
+        maps: dict[int, dict[str, Packed]] = {number: {} for number in range(len(entries))}
+        for kind, names in index["maps"].items():
+            for number, name in names.items():
+                shape = links.shape_in(entries[int(number)])
+                maps[int(number)][kind] = project_maps.decode(archive, kind, name, shape)
+        results = {
+            place: result_in(entries[number], maps[number][project_maps.RESULTS])
+            for number, place in places.items()
+            if project_maps.RESULTS in maps[number]
+        }
+        return Project(
+            group,
+            _work(archive, index, maps, places, path),
+            results,
+            str(index.get("key", "")),
+            bool(index["up_to_date"]),
+            {place: entries[number] for number, place in places.items()},
+            index.get("finished_run"),
+            _notes(entries, group, places),
+        )
+
+
+def result_in(entry: Entry, mask: Packed) -> ImageResult:
+    """Return a stored mask with what its image's entry says of it."""
+    return ImageResult(mask, float(entry.get("confidence") or 0), bool(entry.get("stranger")))
+
+
+def _stored_images(project: Project, path: Path) -> Iterator[tuple[Entry, dict[str, Packed]]]:
+    """Yield the entry and the maps of each image, and then of those that have left the group."""
+    own_maps = vars(project.work.overrides)
+    for index, member in enumerate(project.group):
+        one, result = project.work.of(index), project.results.get(index)
+        overrides = {name: maps[index] for name, maps in own_maps.items() if index in maps}
+        maps = project_maps.by_kind(one, overrides)
+        entry = links.describe(member, path, has_mask=bool(maps or result), has_work=bool(one))
+        entry |= {"absent": one.absent, "present": one.present, **project.entries.get(index, {})}
+        if result:
+            entry |= {"confidence": result.confidence, "stranger": result.stranger}
+            maps[project_maps.RESULTS] = result.mask
+        yield entry, maps
+    for left, one, kept in project.work.detached:
+        marks = {"absent": one.absent, "present": one.present, "detached": True}
+        yield {**left, **marks}, project_maps.by_kind(one, kept)
+
+
+def _work(
+    archive: zipfile.ZipFile,
+    index: Mapping[str, Any],
+    maps: Mapping[int, Mapping[str, Packed]],
+    places: Mapping[int, int],
+    path: Path,
+) -> Work:
+    annotations, detached = {}, []
+    overrides: dict[str, dict[int, Packed]] = {}
+    for number, entry in enumerate(index["images"]):
+        one = project_maps.annotations_from(maps[number], entry, index["version"])
+        own_maps = project_maps.overrides_from(maps[number])
+        if number in places:
+            annotations[places[number]] = one
+            for name, packed in own_maps.items():
+                overrides.setdefault(name, {})[places[number]] = packed
+        elif one or own_maps:
+            detached.append(DetachedWork(entry, one, own_maps))
+    learned = None
+    if index["learned"]:
+        learned = learned_file.parse_learned(archive.read(index["learned"]), path)
+    names = {int(number): str(name) for number, name in index["class_names"].items()}
+    return Work(
+        settings=settings_from(index["settings"], Settings(), index["version"]),
+        overrides=Overrides(**overrides),
+        class_names={**Work().class_names, **names},
+        learned=learned,
+        detached=tuple(detached),
+    ).with_annotations(annotations)
+
+
+def _notes(
+    entries: Sequence[Entry], group: ImageGroup, places: Mapping[int, int]
+) -> tuple[str, ...]:
+    lost = [e["name"] for n, e in enumerate(entries) if n not in places and not e.get("detached")]
+    matched = set(places.values())
+    fresh = [member.name for index, member in enumerate(group) if index not in matched]
+    changed = set(lost) & set(fresh)
+    kept = "Any work on them is kept, for when they come back."
+    notes = []
+    if changed:
+        notes.append(f"These files now hold other images: {listed(sorted(changed))}. {kept}")
+    if set(lost) - changed:
+        notes.append(
+            f"These images are gone: {listed([n for n in lost if n not in changed])}. {kept}"
+        )
+    if set(fresh) - changed:
+        notes.append(f"These images are new: {listed([n for n in fresh if n not in changed])}.")
+    return tuple(notes)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+    """Yield the archive and its index, and name the file in whatever goes wrong."""
     try:
         with zipfile.ZipFile(path) as archive:
             if any(entry.file_size > _LARGEST_ENTRY for entry in archive.infolist()):
                 raise ValueError(f"an entry is larger than {_LARGEST_ENTRY // 10**6} MB")
-            index = parse_document(archive.read(_INDEX), path, KIND, VERSION)
-            entries = index["images"]
-            if images is None or isinstance(images, Path):
-                group, places, notes = links.follow(entries, path, images)
-            else:
-                group, places, notes = links.match(entries, path, images)
-            learned = None
-            if index["learned"]:
-                learned = learned_file.parse_learned(archive.read(index["learned"]), path)
-            confidences = {place: entries[saved]["confidence"] for saved, place in places.items()}
-            maps: dict[str, dict[int, Packed]] = {}
-            for kind, names in index["maps"].items():
-                for saved, name in names.items():
-                    if (place := places.get(int(saved))) is not None:
-                        shape = group[place].shape if kind in FULL_SIZE else None
-                        maps.setdefault(kind, {})[place] = _decoded(archive, name, shape)
-            return Project(
-                group,
-                settings_from(index["settings"], Settings(), index["version"]),
-                maps,
-                {int(number): str(name) for number, name in index["class_names"].items()},
-                {i: float(value) for i, value in confidences.items() if value is not None},
-                learned,
-                tuple(notes),
-                bool(index["up_to_date"]),
-                frozenset(at for saved, at in places.items() if entries[saved].get("stranger")),
-            )
+            yield archive, parse_document(archive.read(_INDEX), path, KIND, VERSION)
     except OSError as error:
         raise CosegError(f"Cannot read {path}: {cause(error)}.") from error
     except _DAMAGE as error:
         raise CosegError(f"{path} is damaged or is not a project ({cause(error)}).") from error
-
-
-@lru_cache(maxsize=1024)
-def _encoded(packed: Packed) -> tuple[str, bytes]:
-    """Remembered, since a background save encodes mostly the same maps as the one before."""
-    array = packed.unpack()
-    if array.dtype == np.uint8:
-        return ".png", encode_png(array)
-    buffer = io.BytesIO()
-    tifffile.imwrite(buffer, array, photometric="minisblack")
-    return ".tif", buffer.getvalue()
-
-
-def _decoded(archive: zipfile.ZipFile, name: str, shape: Shape | None) -> Packed:
-    content, is_png = archive.read(name), name.endswith(".png")
-    array = imagecodecs.png_decode(content) if is_png else tifffile.imread(io.BytesIO(content))
-    if shape and (array.shape != shape or array.dtype != np.uint8):
-        raise ValueError(f"{name} does not fit its image")
-    return Packed.of(array)

@@ -1,7 +1,7 @@
 """Make a group of whatever the user names: a folder, files, or arrays."""
 
 import os
-from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 from natsort import natsorted, ns
 
 from napari_coseg.errors import CosegError, UnreadableImageError, cause
-from napari_coseg.group import ImageGroup, Member, from_arrays, from_volume
-from napari_coseg.io.decoding import SUFFIXES, read_image, read_raw, read_shape
+from napari_coseg.images.group import ImageGroup, Member, from_arrays, from_volume
+from napari_coseg.images.volume import LazyArray, Volume, parse_channels
+from napari_coseg.io.decoding import read_image, read_raw, read_shape
 from napari_coseg.io.overview import is_overview
-from napari_coseg.io.volumes import VIDEO_SUFFIXES, open_volumes
-from napari_coseg.volume import LazyArray, Volume, parse_channels
+from napari_coseg.io.ownership import was_written_by_us
+from napari_coseg.io.volumes import OPENERS, VIDEO_SUFFIXES, open_volumes
 
 
 def open_group(images: Any, axes: str | None = None, channels: Any = None) -> ImageGroup:
@@ -29,15 +30,23 @@ def open_group(images: Any, axes: str | None = None, channels: Any = None) -> Im
         if images and all(isinstance(image, Member) for image in images):
             return list(images)
         if images and all(isinstance(image, str | os.PathLike) for image in images):
-            files = _files(Path(image).expanduser() for image in images)
-            return [member for path in files for member in open_file(path, axes, chosen)]
+            paths = (Path(image).expanduser() for image in images)
+            return [member for path in paths for member in _open_path(path, axes, chosen)]
     return from_arrays(images, axes=axes, channels=chosen)
 
 
 def open_file(
-    path: Path, axes: str | None = None, channels: tuple[int, ...] | None = None
+    path: Path,
+    axes: str | None = None,
+    channels: tuple[int, ...] | None = None,
+    *,
+    from_folder: bool = False,
 ) -> ImageGroup:
     """Return the images in a file. A broken one gives an image that says why when it is read."""
+    return [replace(member, from_folder=from_folder) for member in _members(path, axes, channels)]
+
+
+def _members(path: Path, axes: str | None, channels: tuple[int, ...] | None) -> ImageGroup:
     try:
         volumes = open_volumes(path)
         if not volumes and channels is None:
@@ -69,10 +78,17 @@ def image_files(folder: Path) -> list[Path]:
         paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
     except OSError as error:
         raise CosegError(f"Cannot read the folder {folder}: {cause(error)}.") from error
-    pictures = [path for path in paths if path.suffix.lower() in SUFFIXES and not path.is_dir()]
+    suffixes = OPENERS.keys() - VIDEO_SUFFIXES
+    pictures = [path for path in paths if path.suffix.lower() in suffixes and not path.is_dir()]
     found = [path for path in pictures if not is_overview(path)] + list(filter(is_zarr, paths))
     found = found or [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
     return natsorted(sorted(found), key=lambda path: path.name, alg=ns.IGNORECASE | ns.PATH)
+
+
+def input_files(folder: Path) -> list[Path]:
+    """Return a folder's `image_files` without our own exports, unless it holds nothing else."""
+    files = image_files(folder)
+    return [path for path in files if not was_written_by_us(path)] or files
 
 
 def is_zarr(path: Path) -> bool:
@@ -80,20 +96,16 @@ def is_zarr(path: Path) -> bool:
     return path.suffix.lower() == ".zarr"
 
 
-def _files(paths: Iterable[Path]) -> list[Path]:
-    files = []
-    for path in paths:
-        found = image_files(path) if path.is_dir() and not is_zarr(path) else [path]
-        if not found:
-            nested = any(child.is_dir() for child in path.iterdir())
-            hint = (
-                " Its subfolders are not searched: name one, or use coseg run --each-folder."
-                if nested
-                else ""
-            )
-            raise CosegError(f"There are no images in the folder {path}.{hint}")
-        files += [file.parent.resolve() / file.name for file in found]
-    return files
+def _open_path(path: Path, axes: str | None, channels: tuple[int, ...] | None) -> ImageGroup:
+    is_folder = path.is_dir() and not is_zarr(path)
+    files = input_files(path) if is_folder else [path]
+    if not files:
+        hint = ""
+        if any(child.is_dir() for child in path.iterdir()):
+            hint = " Its subfolders are not searched: name one, or use coseg run --each-folder."
+        raise CosegError(f"There are no images in the folder {path}.{hint}")
+    resolved = (file.parent.resolve() / file.name for file in files)
+    return [m for file in resolved for m in open_file(file, axes, channels, from_folder=is_folder)]
 
 
 def _picture(path: Path, channels: tuple[int, ...] | None) -> Volume:

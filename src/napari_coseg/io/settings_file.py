@@ -8,7 +8,7 @@ from typing import Any
 from napari_coseg.errors import CosegError, cause
 from napari_coseg.settings import Settings
 
-KIND, VERSION = "napari-coseg settings", 2
+KIND, VERSION = "napari-coseg settings", 3
 _AS_IN_VERSION_1: dict[str, object] = {
     "saliency.rounds": 1,
     "saliency.two_heads": False,
@@ -59,6 +59,8 @@ def settings_from(content: dict[str, Any], base: Settings, version: int) -> Sett
             values |= {f"{stage}.{name}": value for name, value in section.items()}
         else:
             values[stage] = section
+    if version < 3:  # Up to then, the clustering could have a share in the default method.
+        values.pop("masks.share", None)
     settings = base.changed(values)
     if version == 1:
         uses_network = "network" in (settings.masks.method, settings.saliency.prior)

@@ -10,7 +10,7 @@ import tifffile
 
 from napari_coseg.arrays import Array, Ints
 from napari_coseg.errors import UnreadableImageError
-from napari_coseg.group import Member
+from napari_coseg.images.group import Member
 from napari_coseg.io.readers import open_file
 
 
@@ -76,6 +76,6 @@ def read_planes(path: Path, members: Sequence[Member]) -> list[Callable[[], Arra
             return [values[..., index].copy for index in range(len(members))]
         raise UnreadableImageError(f"it has {len(planes)} planes, but its image has {len(members)}")
     theirs, ours = planes[0].volume, members[0].volume
-    if theirs and ours and theirs.lead_axes == ours.lead_axes[::-1] and len(ours.lead) == 2:
+    if theirs and ours and {theirs.lead_axes, ours.lead_axes} == {"TZ", "ZT"}:
         planes = sorted(planes, key=lambda plane: plane.place[::-1])
     return [lambda plane=plane: plane.raw().max(2) for plane in planes]  # type: ignore[misc]

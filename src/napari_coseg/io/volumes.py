@@ -2,7 +2,6 @@
 
 import logging
 from bisect import bisect_right
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -12,27 +11,33 @@ import numpy as np
 import tifffile
 from PIL import ImageSequence
 
+from napari_coseg import registry
 from napari_coseg.arrays import Array
 from napari_coseg.errors import UnreadableImageError, cause
+from napari_coseg.images.units import calibrate
+from napari_coseg.images.volume import AXES, MOST_PIXELS, LazyArray, Volume
 from napari_coseg.io.decoding import opened
-from napari_coseg.units import calibrate
-from napari_coseg.volume import AXES, MOST_PIXELS, LazyArray, Volume
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm"})
+OPENERS = {suffix: row for suffixes, row in registry.READERS.items() for suffix in suffixes}
+VIDEO_SUFFIXES = {suffix for suffix in OPENERS if OPENERS[suffix] == OPENERS[".mp4"]}
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # We name the cause, in one line.
 
 
 def open_volumes(path: Path) -> list[Volume]:
     """Return a file's volumes, or none if it is a plain picture, for Pillow to read."""
-    suffix = path.suffix.lower()
-    opener = _video if suffix in VIDEO_SUFFIXES else _OPENERS.get(suffix)
+    opener = OPENERS.get(path.suffix.lower())
     try:
-        return opener(path) if opener else []
+        return registry.resolve(opener)(path) if opener else []
     except UnreadableImageError:
         raise
     except Exception as error:  # Decoders raise many kinds.
         raise UnreadableImageError(cause(error)) from error
+
+
+def picture(_: Path) -> list[Volume]:
+    """Leave a file to Pillow."""
+    return []
 
 
 def _known(axes: str) -> str:
@@ -43,7 +48,8 @@ def _known(axes: str) -> str:
 # TIFF
 
 
-def _tiff(path: Path) -> list[Volume]:
+def open_tiff(path: Path) -> list[Volume]:
+    """Open each series of a TIFF, unless it is a plain picture."""
     with tifffile.TiffFile(path) as file:
         everything = [s for s in file.series if not s.keyframe.is_reduced] or file.series
         if not everything:
@@ -100,7 +106,8 @@ def _calibration(file: tifffile.TiffFile, series: int) -> tuple[dict[str, float]
 # OME-Zarr
 
 
-def _zarr(path: Path) -> list[Volume]:
+def open_zarr(path: Path) -> list[Volume]:
+    """Open the finest level of an OME-Zarr image."""
     import zarr
 
     root: Any = zarr.open_group(path, mode="r")
@@ -126,7 +133,8 @@ def _zarr(path: Path) -> list[Volume]:
 # Animations and video
 
 
-def _animation(path: Path) -> list[Volume]:
+def open_animation(path: Path) -> list[Volume]:
+    """Open the frames of a picture, if it has several."""
     with opened(path) as image:
         count, shape = getattr(image, "n_frames", 1), (image.height, image.width, 3)
     if count == 1:
@@ -185,14 +193,8 @@ class _Video:
             return np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
 
 
-def _video(path: Path) -> list[Volume]:
+def open_video(path: Path) -> list[Volume]:
+    """Open a video's frames."""
     video = _Video(path)
     data = LazyArray(video.shape, np.uint8, lambda key: video.frame(key[0])[key[1:]])
     return [Volume(data, "TYXS", path.name, path, steps={"T": video.interval})]
-
-
-_OPENERS: dict[str, Callable[[Path], list[Volume]]] = {
-    **dict.fromkeys((".tif", ".tiff"), _tiff),
-    **dict.fromkeys((".gif", ".png", ".webp"), _animation),
-    ".zarr": _zarr,
-}

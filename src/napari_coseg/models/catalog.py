@@ -14,7 +14,6 @@ from napari_coseg.progress import Progress, silent
 FOLDER_VARIABLE = "COSEG_MODELS"
 SHIPPED = Path(__file__).parent / "weights"
 SUFFIX = ".safetensors"
-_HUB_FILE = "model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -22,16 +21,34 @@ class Pretrained:
     """A timm model on Hugging Face."""
 
     timm_name: str
+    revision: str
+    """The commit that is downloaded, so that every machine gets the same weights."""
     megabytes: int
     licence: str
 
 
 BACKBONES = {
-    "dinov2-small": Pretrained("vit_small_patch14_reg4_dinov2.lvd142m", 88, "Apache-2.0"),
-    "dinov2-base": Pretrained("vit_base_patch14_reg4_dinov2.lvd142m", 346, "Apache-2.0"),
-    "vgg16": Pretrained("vgg16.tv_in1k", 553, "BSD-3-Clause"),
-    "resnet18": Pretrained("resnet18.a1_in1k", 47, "Apache-2.0"),
-    "resnet50": Pretrained("resnet50.a1_in1k", 102, "Apache-2.0"),
+    "dinov2-small": Pretrained(
+        "vit_small_patch14_reg4_dinov2.lvd142m",
+        "c04b5193082a8d5b0c4856c7937384a48136c5de",
+        88,
+        "Apache-2.0",
+    ),
+    "dinov2-base": Pretrained(
+        "vit_base_patch14_reg4_dinov2.lvd142m",
+        "3b06466a5548c52b8b98822e1390987695fcbf82",
+        346,
+        "Apache-2.0",
+    ),
+    "vgg16": Pretrained(
+        "vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", 553, "BSD-3-Clause"
+    ),
+    "resnet18": Pretrained(
+        "resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", 47, "Apache-2.0"
+    ),
+    "resnet50": Pretrained(
+        "resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", 102, "Apache-2.0"
+    ),
 }
 DEFAULT_BACKBONE = "dinov2-small"
 NETWORKS = ("fusion-dino", "fusion-vgg")
@@ -103,8 +120,14 @@ def find(name: str) -> Path | None:
         return path if path.is_file() else None
     from huggingface_hub import try_to_load_from_cache
 
-    cached = try_to_load_from_cache(_repository(name), _HUB_FILE)
+    cached = try_to_load_from_cache(**_hub_file(name))
     return Path(cached) if isinstance(cached, str) else None
+
+
+def backbone_version(name: str) -> str:
+    """Return a name for a backbone's weights, which is known before they are downloaded."""
+    path = find(name) if os.environ.get(FOLDER_VARIABLE) else None
+    return file_digest(path) if path else BACKBONES[name].revision
 
 
 def fetch(name: str, progress: Progress = silent) -> Path:
@@ -140,8 +163,8 @@ def download(name: str, progress: Progress = silent) -> Path:
     logging.set_verbosity_error()  # The hub logs each retry; the user gets one line, below.
     try:
         # With no connection this fails at once; the download would retry for half a minute.
-        get_hf_file_metadata(hf_hub_url(_repository(name), _HUB_FILE))
-        return Path(hf_hub_download(_repository(name), _HUB_FILE, tqdm_class=Report))
+        get_hf_file_metadata(hf_hub_url(**_hub_file(name)))
+        return Path(hf_hub_download(**_hub_file(name), tqdm_class=Report))
     except Exception as error:
         raise CosegError(
             f"Could not download the model {name} from huggingface.co: "
@@ -152,5 +175,10 @@ def download(name: str, progress: Progress = silent) -> Path:
         logging.set_verbosity(verbosity)
 
 
-def _repository(name: str) -> str:
-    return f"timm/{BACKBONES[name].timm_name}"
+def _hub_file(name: str) -> dict[str, Any]:
+    model = BACKBONES[name]
+    return {
+        "repo_id": f"timm/{model.timm_name}",
+        "filename": "model.safetensors",
+        "revision": model.revision,
+    }

@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_coseg.models.kmeans import kmeans
+
 PROTOTYPES = 24
 CUES = 20
-MEANING = 384
+EMBEDDING = 384
 """A descriptor is this many DINOv2 channels, then a colour histogram. Each part has length 1."""
 _COLOUR_SHARE = 0.3
 
@@ -49,13 +51,9 @@ def summarise(descriptors: Tensor, saliency: Tensor) -> Summary:
     order = saliency.argsort(dim=1, descending=True, stable=True)
     ranks = torch.linspace(0, 1, PROTOTYPES, device=order.device) ** 2 * (order.shape[1] - 1)
     points = torch.cat([descriptors, 0.5 * saliency[..., None]], -1)
-    centres = points.take_along_dim(order[:, ranks.long(), None], 1)
-    for _ in range(3):
-        closeness = points @ centres.mT - 0.5 * centres.square().sum(-1)[:, None]
-        members = F.one_hot(closeness.argmax(-1), PROTOTYPES).to(points.dtype).mT
-        counts = members.sum(-1, keepdim=True)
-        centres = torch.where(counts > 0, members @ points / counts.clamp(min=1), centres)
-    return Summary(_unit(centres[..., :-1]), 2 * centres[..., -1], counts[..., 0] / order.shape[1])
+    centres, members = kmeans(points, points.take_along_dim(order[:, ranks.long(), None], 1), 3)
+    areas = members.sum(-1) / order.shape[1]
+    return Summary(_unit(centres[..., :-1]), 2 * centres[..., -1], areas)
 
 
 def cues(descriptors: Tensor, saliency: Tensor, references: Summary, usable: Tensor) -> Tensor:
@@ -64,8 +62,8 @@ def cues(descriptors: Tensor, saliency: Tensor, references: Summary, usable: Ten
     `references` holds (B, R, ...) summaries, and `usable` (B, R) says which of them count.
     """
     prototypes = references.descriptors.flatten(1, 2)
-    meaning = prototypes[..., :MEANING] @ descriptors[..., :MEANING].mT
-    colours = prototypes[..., MEANING:], descriptors[..., MEANING:].mT
+    meaning = prototypes[..., :EMBEDDING] @ descriptors[..., :EMBEDDING].mT
+    colours = prototypes[..., EMBEDDING:], descriptors[..., EMBEDDING:].mT
     look = torch.baddbmm(meaning, *colours, beta=1 - _COLOUR_SHARE, alpha=_COLOUR_SHARE)
     # The most salient prototype of an image always counts as salient.
     salient = references.saliency / references.saliency.amax(-1, keepdim=True).clamp(min=1e-3)
@@ -85,7 +83,7 @@ def cues(descriptors: Tensor, saliency: Tensor, references: Summary, usable: Ten
     mass = salient * references.area
     mass = (mass / mass.sum(-1, keepdim=True).clamp(min=1e-6) * usable[..., None]).flatten(1)
     typical = _unit(mass[:, None] @ prototypes) * descriptors
-    likeness = [typical[..., :MEANING].sum(-1), typical[..., MEANING:].sum(-1)]
+    likeness = [typical[..., :EMBEDDING].sum(-1), typical[..., EMBEDDING:].sum(-1)]
 
     absolute = torch.cat([mean, torch.stack(likeness, -1)], -1)
     # How each patch compares with the best salient patch, and how well the group agrees at all.
@@ -99,5 +97,5 @@ def cues(descriptors: Tensor, saliency: Tensor, references: Summary, usable: Ten
 
 
 def _unit(descriptors: Tensor) -> Tensor:
-    parts = descriptors[..., :MEANING], descriptors[..., MEANING:]
+    parts = descriptors[..., :EMBEDDING], descriptors[..., EMBEDDING:]
     return torch.cat([F.normalize(part, dim=-1) for part in parts], -1)

@@ -5,8 +5,10 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from napari_coseg.models.catalog import network_file
 from napari_coseg.models.fusion_dino import FusionDino
 from napari_coseg.models.loading import shipped
+from napari_coseg.models.network_files import network
 from napari_coseg.models.saliency_head import WIDTH, Head, SaliencyHead
 
 
@@ -14,7 +16,9 @@ class _Ensemble:
     """Its hidden state starts with the saliency head's, which the stroke head reads."""
 
     def __init__(self) -> None:
-        self._first, self._second = default_head(False), shipped(FusionDino, "fusion-dino")
+        fusion = network(network_file("fusion-dino")).fusion
+        assert isinstance(fusion, FusionDino)
+        self._first, self._second = default_head(False), fusion
 
     def alone(self, features: Tensor) -> tuple[Tensor, Tensor]:
         hidden, logits = zip(self._first.alone(features), self._second.alone(features), strict=True)

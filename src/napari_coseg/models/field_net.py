@@ -1,61 +1,127 @@
-"""Networks for fields of many small objects, as in microscopy."""
+"""The network for microscopy fields: cells, nuclei, particles and other countable objects."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-STRIDE = 16
-REACH = 160
-"""No output depends on a pixel further away than this."""
+STRIDE = 32
+REACH = 224
+"""Pixels further away than this have no measurable effect on an output."""
+OUTPUTS = 4
+MIDDLE_WIDTH = 16.0
+"""The third output is the base-2 logarithm of an object's width over this many pixels."""
 
 
-def _convolve(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation, bias=False)
+def _convolve(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(True))
 
 
-class FieldNet(nn.Module):
-    """A U-Net. It maps what `stages.field.normalise` gives to logits of objects and their cores.
+class _Residual(nn.Module):
+    """A basic block of ResNet-18, under the names that its published weights have."""
 
-    It is convolutional throughout, so tiles that overlap by REACH join without a seam.
+    def __init__(self, inputs: int, outputs: int, stride: int) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        self.downsample: nn.Module = nn.Identity()
+        if stride > 1:
+            projection = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            self.downsample = nn.Sequential(projection, nn.BatchNorm2d(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        hidden = self.bn1(self.conv1(x)).relu_()
+        return self.bn2(self.conv2(hidden)).add_(self.downsample(x)).relu_()
+
+
+class _Encoder(nn.Module):
+    """The stem of ResNet-18, and the first block of each of its first three layers."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(4, 64, 7, 2, 3, bias=False)
+        self.bn1 = nn.BatchNorm2d(64)
+        self.layer1 = nn.Sequential(_Residual(64, 64, 1))
+        self.layer2 = nn.Sequential(_Residual(64, 128, 2))
+        self.layer3 = nn.Sequential(_Residual(128, 256, 2))
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        """Return features at a quarter, an eighth and a sixteenth of the size."""
+        stem = F.max_pool2d(self.conv1(x), 3, 2, 1)
+        quarter = self.layer1(self.bn1(stem).relu_())
+        eighth = self.layer2(quarter)
+        return [quarter, eighth, self.layer3(eighth)]
+
+
+class FieldNet(nn.Module):
+    """A U-Net on what `stages.field.normalise` gives.
+
+    Its outputs are the logit of an object, the logit of how deep inside its object a pixel lies,
+    the object's width, and the logit that this width is right. Told the typical width, it passes
+    over what is of quite another size. It is convolutional, so overlapping tiles join seamlessly.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.down = nn.ModuleList(
-            [
-                nn.Sequential(_convolve(16, 32)),
-                nn.Sequential(_convolve(32, 32, 2), _convolve(32, 32)),
-                nn.Sequential(_convolve(32, 64, 2), _convolve(64, 64)),
-                nn.Sequential(_convolve(64, 64, 2), _convolve(64, 64), _convolve(64, 64, 1, 2)),
-            ]
-        )
-        self.up = nn.ModuleList(
-            [
-                nn.Sequential(_convolve(64, 64), _convolve(64, 32)),
-                nn.Sequential(_convolve(32, 32), _convolve(32, 32)),
-                nn.Sequential(_convolve(32, 16)),
-            ]
-        )
-        self.logits = nn.Conv2d(16, 8, 3, padding=1)
+        self.encoder = _Encoder()
+        self.context = nn.Sequential(_convolve(96, 96, stride=2), _convolve(96, 96))
+        self.from_sixteenth = _convolve(256, 96, kernel=1)
+        self.from_eighth = _convolve(128, 64, kernel=1)
+        self.from_quarter = _convolve(64, 48, kernel=1)
+        self.from_pixels = _convolve(16, 16)
+        self.sixteenth = nn.Sequential(_convolve(96, 96), _convolve(96, 64))
+        self.eighth = nn.Sequential(_convolve(64, 64), _convolve(64, 48))
+        self.quarter = nn.Sequential(_convolve(48, 48), nn.Conv2d(48, 4 * 16, 1))
+        self.half_size = _convolve(16, 16)
+        self.logits = nn.Conv2d(16, 4 * 2, 3, padding=1)
+        self.width = nn.Conv2d(48, 2, 1)
+        self.hint = nn.Sequential(nn.Linear(3, 32), nn.ReLU(), nn.Linear(32, 96 + 64 + 48))
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Map (B, 4, Y, X), both sides multiples of STRIDE, to (B, 2, Y, X)."""
-        x, skips = F.pixel_unshuffle(x, 2).contiguous(memory_format=torch.channels_last), []
-        for level in self.down:
-            skips.append(x := level(x))
-        for level, skip in zip(self.up, skips[-2::-1], strict=True):
-            x = level(F.interpolate(x, scale_factor=2.0).add_(skip))
-        return F.pixel_shuffle(self.logits(x), 2)
+    def start_from(self, resnet18: Mapping[str, Tensor]) -> None:
+        """Take the encoder's weights from those of a ResNet-18 trained on ImageNet."""
+        colour = resnet18["conv1.weight"]
+        detail = 0.5 * colour.sum(1, keepdim=True)
+        weights = {**resnet18, "conv1.weight": torch.cat([colour, detail], 1)}
+        self.encoder.load_state_dict({name: weights[name] for name in self.encoder.state_dict()})
+
+    def fused(self) -> "FieldNet":
+        """Return a copy for inference, with each batch norm folded into its convolution."""
+        copy = deepcopy(self).eval()
+        for module in copy.modules():
+            for (name, layer), (next_name, following) in pairwise(list(module.named_children())):
+                is_pair = isinstance(layer, nn.Conv2d) and isinstance(following, nn.BatchNorm2d)
+                if is_pair and layer is not copy.encoder.conv1:  # That one pools in between.
+                    setattr(module, name, fuse_conv_bn_eval(layer, following))  # type: ignore[type-var, arg-type]
+                    setattr(module, next_name, nn.Identity())
+        return copy
+
+    def forward(self, x: Tensor, widths: Tensor) -> Tensor:
+        """Map (B, 4, Y, X), both sides multiples of STRIDE, to (B, OUTPUTS, Y, X).
+
+        `widths` is (B,): each image's typical object width in pixels, or 0 if that is unknown.
+        """
+        is_known = (widths > 0).float()
+        octaves = is_known * (widths.clamp(min=1) / MIDDLE_WIDTH).log2()
+        hints = self.hint(torch.stack([is_known, octaves, octaves.abs()], 1))[..., None, None]
+        coarse_hint, middle_hint, fine_hint = hints.split([96, 64, 48], 1)
+        x = x.contiguous(memory_format=torch.channels_last)
+        quarter, eighth, sixteenth = self.encoder(x)
+        hidden = self.from_sixteenth(sixteenth) + coarse_hint
+        hidden = self.sixteenth(_double(self.context(hidden)).add_(hidden))
+        coarse = self.eighth(_double(hidden + middle_hint).add_(self.from_eighth(eighth)))
+        hidden = self.quarter(_double(coarse + fine_hint).add_(self.from_quarter(quarter)))
+        pixels = self.from_pixels(F.pixel_unshuffle(x, 2))
+        hidden = self.half_size(F.pixel_shuffle(hidden, 2).add_(pixels))
+        width = F.interpolate(self.width(coarse), scale_factor=8.0, mode="bilinear")
+        return torch.cat([F.pixel_shuffle(self.logits(hidden), 2), width], 1)
 
 
-class FieldDetector(nn.Linear):
-    """Maps `gist` of DINOv2-small features to the logit that an image is a field, not a photo."""
-
-    def __init__(self) -> None:
-        super().__init__(2 * 384, 1)
-
-    @staticmethod
-    def gist(features: Tensor) -> Tensor:
-        """Return the (B, 768) mean direction of the last two kept layers."""
-        return F.normalize(features[:, :, :, -2:].float().mean((1, 2)), dim=2).flatten(1)
+def _double(x: Tensor) -> Tensor:
+    return F.interpolate(x, scale_factor=2.0)

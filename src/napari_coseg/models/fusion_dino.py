@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_coseg.models.commonness import CUES, MEANING
+from napari_coseg.models.commonness import CUES, EMBEDDING
 from napari_coseg.models.dinov2 import BLOCKS
 from napari_coseg.models.saliency_head import WIDTH, decoder, evidence, off_centre
 
@@ -55,7 +55,7 @@ class FusionDino(nn.Module):
         """The share of training images of which the second step gets only saliency and cues."""
         self.taps = nn.Sequential(
             nn.Dropout2d(0.4),
-            nn.Conv2d(MEANING * layers, _TAP * layers, 1, groups=layers),
+            nn.Conv2d(EMBEDDING * layers, _TAP * layers, 1, groups=layers),
             nn.GELU(),
             nn.Conv2d(_TAP * layers, WIDTH, 1),
         )

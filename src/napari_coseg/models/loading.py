@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from napari_coseg.arrays import Bytes, Floats
@@ -50,12 +49,12 @@ def half_precision() -> torch.autocast:
     return torch.autocast("cuda", torch.bfloat16) if device().type == "cuda" else in_precision()
 
 
-def filled(build: Callable[[], Network], tensors: Mapping[str, Tensor]) -> Network:
-    """Build a network for inference from those of the tensors that it needs."""
+def filled(build: Callable[[], Network], tensor_named: Callable[[str], Tensor]) -> Network:
+    """Build a network for inference, asking only for the tensors that it needs."""
     with torch.device("meta"):  # Skips the random initialisation.
         network = build()
     state = {
-        key: tensors[key].to(device(), empty.dtype, copy=True)
+        key: tensor_named(key).to(device(), empty.dtype, copy=True)
         for key, empty in network.state_dict().items()
     }
     network.load_state_dict(state, assign=True)
@@ -65,7 +64,8 @@ def filled(build: Callable[[], Network], tensors: Mapping[str, Tensor]) -> Netwo
 def load(build: Callable[[], Network], path: Path) -> Network:
     """Build a network for inference from a safetensors file."""
     try:
-        return filled(build, load_file(path))
+        with safe_open(path, "pt") as file:
+            return filled(build, file.get_tensor)
     except (SafetensorError, OSError, RuntimeError, KeyError) as error:
         raise CosegError(
             f"The model file {path} is damaged or holds another model ({cause(error)}). "

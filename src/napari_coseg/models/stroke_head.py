@@ -15,14 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_coseg.models.commonness import MEANING
+from napari_coseg.models.commonness import EMBEDDING
 from napari_coseg.models.saliency_head import DETAIL, WIDTH, decoder
 
 _COLOUR_SHARES = (0.0, 0.3, 0.65)
 CUES = 4 * len(_COLOUR_SHARES) + 2
 
 
-class Spread(NamedTuple):
+class Statistics(NamedTuple):
     """How a group's patches vary inside its masks and outside them."""
 
     means: Tensor
@@ -31,7 +31,7 @@ class Spread(NamedTuple):
     """(B, 2, D, D)"""
 
 
-class Lesson(NamedTuple):
+class StrokeModel(NamedTuple):
     """What a group's strokes teach."""
 
     descriptors: Tensor
@@ -51,7 +51,7 @@ def roles(strokes: Tensor, prior: Tensor) -> Tensor:
     return (DETAIL * F.avg_pool2d(cells, DETAIL)).clamp(max=1).flatten(2).mT
 
 
-def spread(descriptors: Tensor, prior: Tensor) -> Spread:
+def measure(descriptors: Tensor, prior: Tensor) -> Statistics:
     """Measure (B, N, D) descriptors on both sides of their (B, N) probabilities."""
     weights = torch.stack([prior, 1 - prior], 1) + 0.01
     weights = weights / weights.sum(2, keepdim=True)
@@ -59,24 +59,24 @@ def spread(descriptors: Tensor, prior: Tensor) -> Spread:
     moments = (weights[..., None] * descriptors[:, None]).mT @ descriptors[:, None]
     ridge = 0.01 * torch.eye(descriptors.shape[2], device=descriptors.device)
     covariances = moments - means[..., None] * means[:, :, None] + ridge
-    return Spread(means, torch.linalg.inv_ex(covariances).inverse)
+    return Statistics(means, torch.linalg.inv_ex(covariances).inverse)
 
 
-def learn(descriptors: Tensor, roles: Tensor, usual: Spread) -> Lesson:
+def learn(descriptors: Tensor, roles: Tensor, statistics: Statistics) -> StrokeModel:
     """Find what sets the wrong patches apart from the usual ones, by linear discriminants."""
     wrong = roles[..., :2].mT
     mass = wrong.sum(2, keepdim=True)
-    offset = wrong @ descriptors / mass.clamp(min=1e-6) - usual.means
-    slopes = (usual.precisions @ offset[..., None])[..., 0]
+    offset = wrong @ descriptors / mass.clamp(min=1e-6) - statistics.means
+    slopes = (statistics.precisions @ offset[..., None])[..., 0]
     slopes = slopes / ((slopes * offset).sum(2, keepdim=True) + 0.1) * (mass > 0.2)
-    intercepts = -(slopes * usual.means).sum(2, keepdim=True)
-    return Lesson(descriptors, roles, torch.cat([slopes, intercepts], 2))
+    intercepts = -(slopes * statistics.means).sum(2, keepdim=True)
+    return StrokeModel(descriptors, roles, torch.cat([slopes, intercepts], 2))
 
 
 def _likeness(descriptors: Tensor, stroked: Tensor, roles: Tensor) -> Tensor:
     """Return (B, 12, N): each patch's best match in each role, by meaning and by colour too."""
-    meaning = stroked[..., :MEANING] @ descriptors[..., :MEANING].mT
-    colour = stroked[..., MEANING:] @ descriptors[..., MEANING:].mT
+    meaning = stroked[..., :EMBEDDING] @ descriptors[..., :EMBEDDING].mT
+    colour = stroked[..., EMBEDDING:] @ descriptors[..., EMBEDDING:].mT
     penalties = (2 * roles - 1).clamp(max=0).unbind(2)
     best = []
     for share in _COLOUR_SHARES:
@@ -85,10 +85,10 @@ def _likeness(descriptors: Tensor, stroked: Tensor, roles: Tensor) -> Tensor:
     return torch.stack(best, 1).clamp(min=0) * (roles.amax(1) > 0.1).repeat(1, 3)[..., None]
 
 
-def cues(descriptors: Tensor, lesson: Lesson) -> Tensor:
-    """Return (B, 14, N) measures of how a lesson bears on (B, N, D) descriptors."""
-    scores = lesson.directions[..., :-1] @ descriptors.mT + lesson.directions[..., -1:]
-    return torch.cat([_likeness(descriptors, lesson.descriptors, lesson.roles), scores], 1)
+def cues(descriptors: Tensor, model: StrokeModel) -> Tensor:
+    """Return (B, 14, N) measures of how a model bears on (B, N, D) descriptors."""
+    scores = model.directions[..., :-1] @ descriptors.mT + model.directions[..., -1:]
+    return torch.cat([_likeness(descriptors, model.descriptors, model.roles), scores], 1)
 
 
 class StrokeHead(nn.Module):

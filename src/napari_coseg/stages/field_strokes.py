@@ -14,8 +14,8 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from napari_coseg.arrays import Array, Bools, Bytes, Floats, Shape, resize, shape_of
-from napari_coseg.intensity import grey_of
-from napari_coseg.stages.side_information import FOREGROUND
+from napari_coseg.document.labels import OBJECT
+from napari_coseg.images.intensity import grey_of
 
 SIZE = 29 + 384
 """How many weights a class has."""
@@ -25,7 +25,7 @@ _RIDGE = 0.08
 _DEEP_LENGTH = 10.0
 
 
-class Seen(NamedTuple):
+class StrokedField(NamedTuple):
     """One image: `field.normalise`, (y, x, channels) deep features, a prior, and strokes if any."""
 
     normalised: Floats
@@ -50,11 +50,11 @@ def patches_for(shape: Shape, width: float) -> int:
     return 432 if wanted < 700 else 972 if wanted < 1300 else 1600
 
 
-def observe(image: Seen, width: float) -> Samples:
+def observe(image: StrokedField, width: float) -> Samples:
     """Sample an image's strokes, and the rest of it away from those that contradict the prior."""
     assert image.strokes is not None
     strokes, inside, rng = image.strokes, image.prior >= 0.5, np.random.default_rng(0)
-    wrong = (strokes > 0) & (inside != (strokes == FOREGROUND))
+    wrong = (strokes > 0) & (inside != (strokes == OBJECT))
     away = cv2.distanceTransform((~wrong).view(np.uint8), cv2.DIST_L2, 3) > max(width, 6)
     free = away & (strokes == 0)
     kinds = [strokes == number for number in np.unique(strokes[strokes > 0])]
@@ -105,7 +105,7 @@ def fit(samples: Sequence[Samples], number: int, start: Floats | None = None) ->
     return (start + found.x).astype(np.float32)
 
 
-def correct(image: Seen, weights: Mapping[int, Floats]) -> dict[int, Floats]:
+def correct(image: StrokedField, weights: Mapping[int, Floats]) -> dict[int, Floats]:
     """Return an image's corrected probability of each class."""
     table, shape = np.array(list(weights.values())), shape_of(image.prior)
     changes: Array = np.zeros(1, np.float32)
@@ -125,7 +125,7 @@ def _votes(strokes: Bools) -> float:
 
 def _offset(prior: Floats, number: int) -> Floats:
     """The prior knows only the object; a further class starts from nothing."""
-    return logit(prior.clip(0.01, 0.99) if number == FOREGROUND else np.full_like(prior, 0.01))
+    return logit(prior.clip(0.01, 0.99) if number == OBJECT else np.full_like(prior, 0.01))
 
 
 def _of_fixed_length(deep: Floats) -> Floats:
@@ -145,7 +145,7 @@ def _interpolate(grid: Floats, x: Floats, y: Floats) -> Floats:
     )
 
 
-def _filters(image: Seen) -> Iterator[Floats]:
+def _filters(image: StrokedField) -> Iterator[Floats]:
     """Yield responses at half resolution, one at a time so as to need little memory."""
     half = (len(image.prior) + 1) // 2, (image.prior.shape[1] + 1) // 2
     colour, prior = resize(image.normalised[..., :3], half), resize(image.prior, half)

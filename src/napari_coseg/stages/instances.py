@@ -6,37 +6,57 @@ from scipy import ndimage
 from skimage.morphology import h_maxima
 from skimage.segmentation import watershed
 
-from napari_coseg.arrays import Bools, Floats, Ints, resize, shape_of
+from napari_coseg.arrays import Array, Bools, Floats, Ints, resize, shape_of
 
+_CORE = 0.5
+"""An object's core is what lies more than halfway from its edge to its middle."""
+_SMALLEST_CORE = 0.08
+"""Of the typical one. A smaller speck of core is no object of its own."""
 _LEAST_OVERLAP = 0.25
 """Of the smaller of two objects, for them to be the same one."""
 
 
-def split(mask: Bools, cores: Floats | None = None) -> Ints:
-    """Return a (Y, X) uint32 image that numbers a mask's objects from 1, touching ones apart.
+def split(mask: Bools, depth: Floats | None = None) -> Ints:
+    """Number a mask's objects from 1, with touching ones apart.
 
-    `cores` is the field network's second map. Without it, objects part at their necks.
+    Parameters
+    ----------
+    mask : (Y, X) bool
+    depth : (y, x), the field network's map of how deep inside its own object each pixel lies.
+        Each core of it becomes an object. Without it, objects part at their necks.
+
+    Returns
+    -------
+    (Y, X) uint32, with 0 for the background.
+
+    Examples
+    --------
+    >>> count = split(mask).max()
     """
     if not mask.any():
         return np.zeros(mask.shape, np.uint32)
-    if cores is None:
-        height = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 5)
-        relative = np.log1p(cv2.GaussianBlur(np.minimum(height, 1e4), (0, 0), 1))
-        seeds = h_maxima(relative, 0.2) > 0
-    else:
-        height = resize(cv2.GaussianBlur(cores, (0, 0), 0.7), shape_of(mask))
-        # The surer the network is of the cores, the fainter a seam between two of them may be.
-        seeds = height > 0.85 * np.quantile(height[mask], 0.75) ** 2
-    markers, count = ndimage.label(seeds & mask, np.ones((3, 3)) if cores is None else None)
-    if cores is not None and count:  # A speck of core is no object of its own.
-        sizes = np.bincount(markers.ravel())
-        markers[(sizes < 0.08 * typical_area(sizes[1:]))[markers]] = 0
+    height, markers = _by_necks(mask) if depth is None else _by_cores(mask, depth)
     labels = watershed(-height, markers, mask=mask)
-    rest, _ = ndimage.label(mask & (labels == 0))
-    labels = np.where(rest > 0, rest + count, labels)
+    without_marker, _ = ndimage.label(mask & (labels == 0))
+    labels = np.where(without_marker > 0, without_marker + markers.max(), labels)
     used = np.bincount(labels.ravel()) > 0
     used[0] = False
     return np.cumsum(used, dtype=np.uint32)[labels]
+
+
+def _by_necks(mask: Bools) -> tuple[Array, Ints]:
+    distance = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 5)
+    relative = np.log1p(cv2.GaussianBlur(np.minimum(distance, 1e4), (0, 0), 1))
+    markers, _ = ndimage.label((h_maxima(relative, 0.2) > 0) & mask, np.ones((3, 3)))
+    return distance, markers
+
+
+def _by_cores(mask: Bools, depth: Floats) -> tuple[Array, Ints]:
+    smooth = resize(cv2.GaussianBlur(depth, (0, 0), 0.7), shape_of(mask))
+    markers, _ = ndimage.label((smooth > _CORE) & mask)
+    sizes = np.bincount(markers.ravel())
+    markers[(sizes < _SMALLEST_CORE * typical_area(sizes[1:]))[markers]] = 0
+    return smooth, markers
 
 
 def typical_area(sizes: Ints) -> float:

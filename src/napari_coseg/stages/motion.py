@@ -22,24 +22,26 @@ _STILL = 1.2
 """Pixels, at that size, by which the background may stray from one homography."""
 
 
-class Lesson(NamedTuple):
+class MotionExamples(NamedTuple):
     """(N, channels) descriptors of patches."""
 
     subject: Floats
     scenery: Floats
 
 
-def learn(frames: Sequence[Bytes], seen: Callable[[int], tuple[Floats, Floats]]) -> Lesson | None:
+def learn(
+    frames: Sequence[Bytes], describe: Callable[[int], tuple[Floats, Floats]]
+) -> MotionExamples | None:
     """Return what moves and what does not, if the images are such a video and hold both.
 
-    `seen` gives a frame's (Y, X) probability and its (y, x, channels) descriptors of length 1.
+    `describe` gives a frame's (Y, X) probability and its (y, x, channels) descriptors of length 1.
     """
     greys = [_thumbnail(frame) for frame in frames]
     pairs = {n: other for n in range(len(greys)) if (other := _nearest(greys, n)) is not None}
     enough = max(2, len(frames) / 4)
     subject, scenery, followed = [], [], []
     for number, other in pairs.items() if len(pairs) >= len(frames) / 2 else ():
-        probability, descriptors = seen(number)
+        probability, descriptors = describe(number)
         small = resize(probability, shape_of(greys[number]))
         if (measured := _measure(greys[number], other, small > 0.5)) is not None:
             own, still = measured[0], _still_things(small, measured[0])
@@ -51,14 +53,14 @@ def learn(frames: Sequence[Bytes], seen: Callable[[int], tuple[Floats, Floats]])
             followed.append(measured[1])
     if len(followed) < enough or np.mean(followed) < 0.4:
         return None
-    lesson = Lesson(np.concatenate(subject), np.concatenate(scenery))
-    return lesson if all(map(len, lesson)) else None
+    examples = MotionExamples(np.concatenate(subject), np.concatenate(scenery))
+    return examples if all(map(len, examples)) else None
 
 
-def gate(descriptors: Floats, lesson: Lesson, shape: Shape) -> Floats:
+def gate(descriptors: Floats, examples: MotionExamples, shape: Shape) -> Floats:
     """Return a map that is 0 where patches are much like the scenery, and less like the subject."""
     patches = descriptors.reshape(-1, descriptors.shape[2])
-    subject, scenery = ((patches @ examples.T).max(1) for examples in lesson)
+    subject, scenery = ((patches @ known.T).max(1) for known in examples)
     margin = (np.maximum(subject, 0.6) - scenery).reshape(shape_of(descriptors))
     return 0.5 + 0.5 * np.tanh(15 * resize(margin, shape))
 

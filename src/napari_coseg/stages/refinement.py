@@ -1,11 +1,13 @@
 """Move a coarse mask onto the edges of the image."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 
+from napari_coseg import registry
 from napari_coseg.arrays import Array, Bytes, Floats, resize, shape_of
 from napari_coseg.errors import CosegError
 from napari_coseg.models.edge_net import EdgeNet
@@ -19,11 +21,22 @@ _MARGIN = 32
 """The edge network sees this many pixels around the object; the rest is background."""
 
 
+class Draft(NamedTuple):
+    """What a refiner is given."""
+
+    image: Bytes
+    """(Y, X, 3) uint8"""
+    probability: Floats
+    """(Y, X)"""
+    settings: Refine = _DEFAULTS
+    partners: Callable[[], Sequence[Bytes]] = list
+    """Returns the `grabcut.palette` of other images of the group."""
+
+
 @torch.inference_mode()
-def edges(
-    image: Bytes, probability: Floats, settings: Refine = _DEFAULTS, network: EdgeNet | None = None
-) -> Floats:
+def edges(draft: Draft, network: EdgeNet | None = None) -> Floats:
     """Refine by an edge network. It suits images of up to about 500 x 375 pixels."""
+    image, probability, settings, _ = draft
     network = network or shipped(EdgeNet, "edge-net")
     left, top, width, height = cv2.boundingRect((probability > 0.25).view(np.uint8))
     around = np.s_[
@@ -40,11 +53,12 @@ def edges(
     return refined
 
 
-def dense_crf(image: Bytes, probability: Floats, settings: Refine = _DEFAULTS) -> Floats:
+def dense_crf(draft: Draft) -> Floats:
     """Refine by the fully connected CRF of Krähenbühl and Koltun (2011)."""
     require("crf")
     from pydensecrf import densecrf
 
+    image, probability, settings, _ = draft
     likely = probability.clip(0.1, 0.9).ravel()
     crf = densecrf.DenseCRF2D(image.shape[1], image.shape[0], 2)
     crf.setUnaryEnergy(-np.log([1 - likely, likely]))
@@ -55,11 +69,14 @@ def dense_crf(image: Bytes, probability: Floats, settings: Refine = _DEFAULTS) -
     return np.array(crf.inference(5), np.float32)[1].reshape(shape_of(image))
 
 
-REFINERS: dict[str, Callable[[Bytes, Floats, Refine], Floats]] = {
-    "edges": edges,
-    "crf": dense_crf,
-    "none": lambda _image, probability, _settings: probability,
-}
+def joint_grabcut(draft: Draft) -> Floats:
+    """Refine by GrabCut, with colour models that the image shares with its partners."""
+    return grabcut.cut(draft.image, draft.probability, draft.partners())
+
+
+def unchanged(draft: Draft) -> Floats:
+    """Leave the outline where it is."""
+    return draft.probability
 
 
 def require(method: str) -> None:
@@ -75,18 +92,33 @@ def require(method: str) -> None:
 
 
 def refine(
-    image: Bytes, probability: Floats, settings: Refine = _DEFAULTS, partners: Sequence[Bytes] = ()
+    image: Bytes,
+    probability: Floats,
+    settings: Refine = _DEFAULTS,
+    partners: Callable[[], Sequence[Bytes]] = list,
 ) -> Floats:
-    """Return a (Y, X) probability that follows the edges of a (Y, X, 3) uint8 image.
+    """Move the outline of a probability map onto the edges of its image.
 
-    `partners` are the `grabcut.palette` of other images, for GrabCut to share colour models with.
+    Parameters
+    ----------
+    image : (Y, X, 3) uint8
+    probability : (y, x) in 0..1, at any resolution
+    settings : which refiner to use, and how
+    partners : returns the `grabcut.palette` of other images, if the refiner asks for them
+
+    Returns
+    -------
+    (Y, X) float32 in 0..1.
+
+    Examples
+    --------
+    >>> mask = refine(image, coarse, Refine(method="crf")) > 0.5
     """
     probability = resize(probability.astype(np.float32), shape_of(image))
     if (probability < 0.5).all() or (probability >= 0.5).all():
         return probability  # There is no outline to move.
-    if settings.method == "grabcut":
-        return grabcut.cut(image, probability, partners)
-    return REFINERS[settings.method](image, probability, settings)
+    refiner = registry.resolve(registry.REFINERS[settings.method])
+    return refiner(Draft(image, probability, settings, partners))
 
 
 def enlarge(probability: Floats, small: Bytes, full: Bytes) -> Bytes:

@@ -18,7 +18,7 @@ REFERENCES = 24
 """The most images that a group's summary should hold: more change little and cost time."""
 
 
-class Look(NamedTuple):
+class Encoding(NamedTuple):
     """What the head makes of one image, before it sees the others."""
 
     hidden: Tensor
@@ -32,13 +32,13 @@ class Look(NamedTuple):
         return self.hidden.shape[2], self.hidden.shape[3]
 
     @property
-    def meanings(self) -> Floats:
+    def embeddings(self) -> Floats:
         """The (y, x, channels) DINOv2 part of the descriptors."""
-        return self.descriptors[0, :, : commonness.MEANING].unflatten(0, self.grid).cpu().numpy()
+        return self.descriptors[0, :, : commonness.EMBEDDING].unflatten(0, self.grid).cpu().numpy()
 
 
 @torch.inference_mode()
-def look(image: Bytes, features: Floats, head: Head | None = None) -> Look:
+def look(image: Bytes, features: Floats, head: Head | None = None) -> Encoding:
     """Look at one (Y, X, 3) uint8 image, given its `features.extract` by dinov2-small.
 
     `head` is the network that looks, by default the saliency head with fusion-dino.
@@ -48,36 +48,38 @@ def look(image: Bytes, features: Floats, head: Head | None = None) -> Look:
     with in_precision():
         hidden, logits = head.alone(batch)
     descriptors = commonness.describe(batch, as_batch(image))
-    return Look(hidden, logits.float().sigmoid().flatten(1), descriptors, head)
+    return Encoding(hidden, logits.float().sigmoid().flatten(1), descriptors, head)
 
 
 @torch.inference_mode()
-def summarise(looks: Sequence[Look], rounds: int = 2) -> Summary:
+def summarise(encodings: Sequence[Encoding], rounds: int = 2) -> Summary:
     """Summarise a group by prototypes: of what is salient, then in rounds of what proves common."""
-    group = _stack([commonness.summarise(one.descriptors, one.saliency) for one in looks])
+    group = _stack(
+        [commonness.summarise(encoding.descriptors, encoding.saliency) for encoding in encodings]
+    )
     for _ in range(rounds):
         better = []
-        for index, one in enumerate(looks):
-            common = F.avg_pool2d(_logits(one, group, index).sigmoid(), DETAIL).flatten(1)
-            better.append(commonness.summarise(one.descriptors, common))
+        for index, encoding in enumerate(encodings):
+            common = F.avg_pool2d(_logits(encoding, group, index).sigmoid(), DETAIL).flatten(1)
+            better.append(commonness.summarise(encoding.descriptors, common))
         group = _stack(better)
     return group
 
 
 @torch.inference_mode()
 def predict(
-    one: Look, shape: Shape, *, group: Summary | None = None, own: int | None = None
+    encoding: Encoding, shape: Shape, *, group: Summary | None = None, own: int | None = None
 ) -> Floats:
     """Return the probability that each pixel belongs to the common object.
 
     Parameters
     ----------
-    one : from `look`
+    encoding : from `look`
     shape : height and width of the result
     group : from `summarise`; without it the image is taken alone
     own : this image's place among the summarised ones, so that it does not vote for itself
     """
-    return as_map(F.interpolate(_logits(one, group, own), shape, mode="bilinear").sigmoid())
+    return as_map(F.interpolate(_logits(encoding, group, own), shape, mode="bilinear").sigmoid())
 
 
 def joined(group: Summary, other: Sequence[Floats]) -> Summary:
@@ -92,14 +94,14 @@ def as_arrays(group: Summary, earlier: Sequence[Floats] | None = None) -> tuple[
     return tuple(part[:, : 2 * REFERENCES].contiguous().cpu().numpy() for part in group)
 
 
-def _logits(one: Look, group: Summary | None, own: int | None) -> Tensor:
+def _logits(encoding: Encoding, group: Summary | None, own: int | None) -> Tensor:
     if group is None:
-        cues = one.saliency.new_zeros(*one.saliency.shape, commonness.CUES)
+        cues = encoding.saliency.new_zeros(*encoding.saliency.shape, commonness.CUES)
     else:
         usable = torch.arange(group.area.shape[1], device=device()) != (-1 if own is None else own)
-        cues = commonness.cues(one.descriptors, one.saliency, group, usable[None])
+        cues = commonness.cues(encoding.descriptors, encoding.saliency, group, usable[None])
     with in_precision():
-        return one.head.in_group(one.hidden, one.saliency, cues).float()
+        return encoding.head.in_group(encoding.hidden, encoding.saliency, cues).float()
 
 
 def _stack(summaries: Sequence[Summary]) -> Summary:

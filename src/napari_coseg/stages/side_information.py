@@ -3,9 +3,9 @@
 import numpy as np
 
 from napari_coseg.arrays import Bytes, Floats, Ints, shape_of
+from napari_coseg.document.labels import BACKGROUND, OBJECT
 from napari_coseg.stages.superpixels import means
 
-MISSING, BACKGROUND, FOREGROUND = 0, 1, 2
 _FLAT = 0.05
 """A map whose superpixels differ by less than this shows nothing but noise."""
 
@@ -25,7 +25,7 @@ def adaptive_thresholds(saliency: Floats, scores: Floats) -> tuple[float, float]
 def label(
     saliency: Floats, superpixels: Ints, *, thresholds: tuple[float, float] | None = (0.3, 0.6)
 ) -> Bytes:
-    """Label each superpixel MISSING, BACKGROUND or FOREGROUND.
+    """Label each superpixel UNMARKED, BACKGROUND or OBJECT.
 
     Parameters
     ----------
@@ -35,7 +35,7 @@ def label(
     """
     scores = means(saliency, superpixels)
     low, high = thresholds or adaptive_thresholds(saliency, scores)
-    return np.select([scores <= low, scores >= high], [BACKGROUND, FOREGROUND]).astype(np.uint8)
+    return np.select([scores <= low, scores >= high], [BACKGROUND, OBJECT]).astype(np.uint8)
 
 
 def overrule(side: Bytes, superpixels: Ints, paint: Bytes) -> Bytes:
@@ -49,6 +49,6 @@ def overrule(side: Bytes, superpixels: Ints, paint: Bytes) -> Bytes:
         ((rows + 0.5) * small_height / height).astype(int),
         ((columns + 0.5) * small_width / width).astype(int),
     ]
-    labels = np.minimum(paint[rows, columns] - 1, FOREGROUND)
+    labels = np.minimum(paint[rows, columns] - 1, OBJECT)
     votes = np.bincount(under * 3 + labels, minlength=3 * len(side)).reshape(-1, 3)
     return np.where(votes.any(1), votes.argmax(1), side).astype(np.uint8)

@@ -15,13 +15,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_coseg.arrays import Array, Bytes, Floats, Shape, resize
-from napari_coseg.learned import Examples, Usual
+from napari_coseg.document.labels import BACKGROUND, OBJECT, as_strokes
+from napari_coseg.document.learned import Examples, PatchStatistics
 from napari_coseg.models import stroke_head
 from napari_coseg.models.loading import as_map, device, shipped
 from napari_coseg.models.saliency_head import DETAIL, WIDTH
-from napari_coseg.models.stroke_head import Spread, StrokeHead
-from napari_coseg.stages.saliency import Look
-from napari_coseg.stages.side_information import BACKGROUND, FOREGROUND
+from napari_coseg.models.stroke_head import Statistics, StrokeHead
+from napari_coseg.stages.saliency import Encoding
 
 MOST_EXAMPLES = 384
 """For each class, of each kind of patch: stroked or grown, wrong or right."""
@@ -29,10 +29,10 @@ _REPAIR = 10
 """How many pixels around a stroke `enforce` may change."""
 
 
-class Seen(NamedTuple):
+class StrokedPhoto(NamedTuple):
     """One image: its `saliency.look`, a method's (Y, X) probability, and its strokes if any."""
 
-    look: Look
+    encoding: Encoding
     prior: Floats
     strokes: Bytes | None = None
 
@@ -40,8 +40,7 @@ class Seen(NamedTuple):
 def shrink(values: Bytes, shape: Shape, *, finished: bool = False) -> Bytes:
     """Shrink strokes so that even the thinnest survive, or a `finished` mask into strokes."""
     if finished:
-        labels = resize(values, shape, labels=True)
-        return np.where(labels > FOREGROUND, labels, BACKGROUND + (labels > 0)).astype(np.uint8)
+        return as_strokes(resize(values, shape, labels=True))
     if shape[0] >= len(values):
         return resize(values, shape, labels=True)
     rows, columns = np.divmod(np.flatnonzero(values), values.shape[1])
@@ -52,22 +51,22 @@ def shrink(values: Bytes, shape: Shape, *, finished: bool = False) -> Bytes:
 
 
 @torch.inference_mode()
-def spread(images: Sequence[Seen]) -> Usual:
+def patch_statistics(images: Sequence[StrokedPhoto]) -> PatchStatistics:
     """Measure what is usual in a group, inside its masks and outside them."""
-    descriptors = torch.cat([image.look.descriptors for image in images], 1)
+    descriptors = torch.cat([image.encoding.descriptors for image in images], 1)
     priors = [F.avg_pool2d(_at_detail(image.prior, image), DETAIL).flatten(1) for image in images]
-    means, precisions = stroke_head.spread(descriptors.cpu(), torch.cat(priors, 1).cpu())
+    means, precisions = stroke_head.measure(descriptors.cpu(), torch.cat(priors, 1).cpu())
     return means.numpy(), precisions.contiguous().numpy()
 
 
 @torch.inference_mode()
-def observe(image: Seen, usual: Usual, number: int = FOREGROUND) -> Examples:
+def observe(image: StrokedPhoto, statistics: PatchStatistics, number: int = OBJECT) -> Examples:
     """Return what one image's strokes show of a class."""
     prior, cells = _at_detail(_prior(image, number), image), _cells(image, number)
-    alone = stroke_head.correct(prior, _gates(image, prior, cells, usual, None))
+    alone = stroke_head.correct(prior, _gates(image, prior, cells, statistics, None))
     both = cells, stroke_head.grow(cells, alone)
     roles = torch.cat([stroke_head.roles(marks, prior) for marks in both], 2)
-    return Examples(image.look.descriptors[0].cpu().numpy(), roles[0].cpu().numpy())
+    return Examples(image.encoding.descriptors[0].cpu().numpy(), roles[0].cpu().numpy())
 
 
 def combine(parts: Sequence[Examples]) -> Examples:
@@ -83,7 +82,11 @@ def combine(parts: Sequence[Examples]) -> Examples:
 
 @torch.inference_mode()
 def correct(
-    image: Seen, examples: Mapping[int, Examples], usual: Usual, *, by_group: bool = True
+    image: StrokedPhoto,
+    examples: Mapping[int, Examples],
+    statistics: PatchStatistics,
+    *,
+    by_group: bool = True,
 ) -> dict[int, Floats]:
     """Return an image's corrected probability of each class.
 
@@ -95,9 +98,9 @@ def correct(
         if by_group:
             marks = _tensor(roles)[None].chunk(2, 2)
             taught = torch.cat(
-                [_cues(image, _tensor(descriptors)[None], m, usual) for m in marks], 1
+                [_cues(image, _tensor(descriptors)[None], m, statistics) for m in marks], 1
             )
-        gates = _gates(image, _at_detail(prior, image), _cells(image, number), usual, taught)
+        gates = _gates(image, _at_detail(prior, image), _cells(image, number), statistics, taught)
         probabilities[number] = as_map(stroke_head.correct(_tensor(prior)[None, None], gates))
     return probabilities
 
@@ -107,7 +110,7 @@ def enforce(image: Bytes, probability: Floats, strokes: Bytes, *, width: float =
 
     Given the `width` of a field's objects, a stroke reaches across the one that it lies on.
     """
-    inside, wanted = probability >= 0.5, strokes >= FOREGROUND
+    inside, wanted = probability >= 0.5, strokes >= OBJECT
     wrong = (strokes > 0) & (inside != wanted)
     if not wrong.any():
         return probability
@@ -121,45 +124,51 @@ def enforce(image: Bytes, probability: Floats, strokes: Bytes, *, width: float =
     # The watershed marks its lines, and the border of what it is given, with -1.
     padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), "edge")
     flooded = cv2.watershed(padded, np.pad(markers, 1))[1:-1, 1:-1]
-    lines = cv2.medianBlur((flooded == FOREGROUND).view(np.uint8), 3) > 0
-    settled = np.where(strokes > 0, wanted, np.where(flooded < 0, lines, flooded == FOREGROUND))
+    lines = cv2.medianBlur((flooded == OBJECT).view(np.uint8), 3) > 0
+    settled = np.where(strokes > 0, wanted, np.where(flooded < 0, lines, flooded == OBJECT))
     return np.where(settled != inside, settled, probability).astype(np.float32)
 
 
 def _gates(
-    image: Seen, prior: Tensor, cells: Tensor, usual: Usual, taught: Tensor | None
+    image: StrokedPhoto,
+    prior: Tensor,
+    cells: Tensor,
+    statistics: PatchStatistics,
+    taught: Tensor | None,
 ) -> Tensor:
-    own = _cues(image, image.look.descriptors, stroke_head.roles(cells, prior), usual)
-    hidden = image.look.hidden[:, :WIDTH].float()
+    own = _cues(image, image.encoding.descriptors, stroke_head.roles(cells, prior), statistics)
+    hidden = image.encoding.hidden[:, :WIDTH].float()
     gates = shipped(StrokeHead, "stroke-head")(hidden, prior, cells, own, taught)
     return gates if taught is None else stroke_head.restrain(gates, taught)
 
 
-def _cues(image: Seen, descriptors: Tensor, roles: Tensor, usual: Usual) -> Tensor:
+def _cues(
+    image: StrokedPhoto, descriptors: Tensor, roles: Tensor, statistics: PatchStatistics
+) -> Tensor:
     marked = roles[0].any(1)
     if not marked.any():
-        return roles.new_zeros(1, stroke_head.CUES, image.look.descriptors.shape[1])
-    lesson = stroke_head.learn(
-        descriptors[:, marked], roles[:, marked], Spread(*map(_tensor, usual))
+        return roles.new_zeros(1, stroke_head.CUES, image.encoding.descriptors.shape[1])
+    model = stroke_head.learn(
+        descriptors[:, marked], roles[:, marked], Statistics(*map(_tensor, statistics))
     )
-    return stroke_head.cues(image.look.descriptors, lesson)
+    return stroke_head.cues(image.encoding.descriptors, model)
 
 
-def _prior(image: Seen, number: int) -> Floats:
+def _prior(image: StrokedPhoto, number: int) -> Floats:
     """The methods know only the object; a further class starts from nothing."""
-    return image.prior if number == FOREGROUND else np.full_like(image.prior, 0.005)
+    return image.prior if number == OBJECT else np.full_like(image.prior, 0.005)
 
 
 def _tensor(array: Array) -> Tensor:
     return torch.from_numpy(array).to(device())
 
 
-def _at_detail(values: Floats, image: Seen) -> Tensor:
-    rows, columns = image.look.grid
+def _at_detail(values: Floats, image: StrokedPhoto) -> Tensor:
+    rows, columns = image.encoding.grid
     return _tensor(resize(values, (rows * DETAIL, columns * DETAIL)))[None, None]
 
 
-def _cells(image: Seen, number: int) -> Tensor:
+def _cells(image: StrokedPhoto, number: int) -> Tensor:
     """Return (1, 2, y, x): the cells marked as anything else, and as this class."""
     strokes = np.zeros((1, 1), np.uint8) if image.strokes is None else image.strokes
     sides = (strokes > 0) & (strokes != number), strokes == number

@@ -1,12 +1,13 @@
 """Describe superpixels in several views: bags of visual words, and pooled deep features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
-from scipy import sparse
+import torch
 
 from napari_coseg.arrays import Array, Bytes, Floats, Ints
+from napari_coseg.models.kmeans import closeness, kmeans
 from napari_coseg.stages.superpixels import histograms, to_lab
 
 _SAMPLES = 400
@@ -40,14 +41,6 @@ def dense_sift(image: Bytes) -> Floats:
     return np.asarray(descriptors, np.float32).reshape(len(rows), len(columns), -1)
 
 
-DESCRIPTORS: dict[str, Callable[[Bytes], Floats]] = {
-    "sift": dense_sift,
-    "texton": textons,
-    "lab": lab_colours,
-}
-"""The bag-of-words views. Each maps a (Y, X, 3) uint8 image to (y, x, D) descriptors."""
-
-
 def sample(descriptors: Floats) -> Floats:
     """Return the few of an image's (y, x, D) descriptors that go into a vocabulary."""
     flat = descriptors.reshape(-1, descriptors.shape[-1])
@@ -58,15 +51,8 @@ def vocabulary(samples: Sequence[Floats], *, words: int = 300) -> Floats:
     """Return at most `words` centres, by k-means on the `sample` of each image of a group."""
     points = np.concatenate(samples)
     centres = np.unique(np.random.default_rng(0).permutation(points)[:words], axis=0)
-    for _ in range(4):
-        nearest = _nearest(points, centres)
-        members = sparse.csr_array(
-            (np.ones(len(points), np.float32), (nearest, np.arange(len(points)))),
-            shape=(len(centres), len(points)),
-        )
-        counts = members.sum(1)[:, None]
-        centres = np.where(counts > 0, members @ points / np.maximum(counts, 1), centres)
-    return centres
+    moved, _ = kmeans(torch.from_numpy(points)[None], torch.from_numpy(centres)[None], 4)
+    return moved[0].numpy()
 
 
 def bag_of_words(descriptors: Floats, words: Floats, superpixels: Ints) -> Floats:
@@ -95,11 +81,9 @@ def max_pool(features: Floats, superpixels: Ints) -> Floats:
 
 
 def _nearest(points: Floats, centres: Floats) -> Ints:
-    # With a 1 appended to each point, one product gives the distances up to a constant.
-    weights = np.vstack([centres.T, -0.5 * np.square(centres).sum(1)])
-    extended = np.hstack([points, np.ones((len(points), 1), points.dtype)])
-    blocks = np.array_split(extended, len(points) // 512 + 1)
-    return np.concatenate([(block @ weights).argmax(1) for block in blocks])
+    words = torch.from_numpy(centres)[None]
+    blocks = torch.from_numpy(np.ascontiguousarray(points))[None].split(2048, 1)
+    return np.concatenate([closeness(block, words)[0].numpy().argmax(1) for block in blocks])
 
 
 def _unit(rows: Floats) -> Floats:

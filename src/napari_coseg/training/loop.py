@@ -1,50 +1,23 @@
-"""The optimisation loop and the loss that every recipe shares."""
+"""The optimisation loop that every recipe shares."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import torch
-from safetensors.torch import save
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from napari_coseg.errors import CosegError
-from napari_coseg.files import write_atomically
-from napari_coseg.models.catalog import file_name
 from napari_coseg.models.loading import device, under
 from napari_coseg.models.triton_guard import isolate_triton
+from napari_coseg.training.recipe import Networks, ParameterGroups
 
-Losses = Callable[[], dict[str, Tensor]]
-ParameterGroups = Iterable[dict[str, object]]
-_CHECKPOINTS = 10
 _ABSURD = 200
 """No loss or weight of a sound training comes near this."""
 
 
-class Recipe(NamedTuple):
-    """What to optimise, for how many steps by default."""
-
-    groups: ParameterGroups
-    losses: Losses
-    steps: int
-
-
 class DivergedError(CosegError):
     """The loss or the weights have run away."""
-
-
-def mask_loss(logits: Tensor, truth: Tensor, weights: Tensor, overlap: float = 1.0) -> Tensor:
-    """Cross-entropy plus `overlap` times 1 - soft IoU, averaged over images with (B,) weights."""
-    logits = logits.float()
-    entropy = F.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean((1, 2, 3))
-    probability = logits.sigmoid()
-    shared = (probability * truth).mean((1, 2, 3))
-    union = (probability + truth).mean((1, 2, 3)) - shared
-    loss = entropy + overlap * (1 - (shared + 1e-4) / (union + 1e-4))
-    return (loss * weights).sum() / weights.sum().clamp(min=1)
 
 
 class Loop:
@@ -52,7 +25,7 @@ class Loop:
 
     def __init__(
         self,
-        networks: Mapping[str, nn.Module],
+        networks: Networks,
         groups: ParameterGroups,
         steps: int,
         rate: float = 1,
@@ -66,9 +39,9 @@ class Loop:
         self._average = AveragedModel(self._networks, multi_avg_fn=average, use_buffers=True)
         self._average.eval()
 
-    def averaged(self, name: str) -> nn.Module:
-        """Return the moving average of a network."""
-        return self._average.module.get_submodule(name)
+    def averaged(self) -> Networks:
+        """Return the moving average of each network."""
+        return dict(self._average.module.named_children())
 
     def step(self, losses: Mapping[str, Tensor]) -> float:
         """Take one step down the sum of the losses, and return that sum."""
@@ -82,7 +55,8 @@ class Loop:
         total = torch.stack(list(losses.values())).sum()
         total.backward()
         norms = [nn.utils.clip_grad_norm_(n.parameters(), 1.0) for n in self._networks.values()]
-        if is_sound := bool(total < _ABSURD and torch.stack(norms).isfinite().all()):
+        is_sound = bool(total < _ABSURD and torch.stack(norms).isfinite().all())
+        if is_sound:
             self._optimiser.step()
             with torch.no_grad():
                 peaks = [weights.abs().max() for weights in self._networks.parameters()]
@@ -117,19 +91,3 @@ class Loop:
             laid_out = tensor if name == "step" else torch.empty_like(like).copy_(tensor)
             moments.setdefault(int(number), {})[name] = laid_out
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
-
-
-def optimise(
-    networks: dict[str, nn.Module], groups: ParameterGroups, losses: Losses, steps: int, out: Path
-) -> None:
-    """Train, writing each network to `out/<name>.safetensors` at every tenth of the way."""
-    loop, recent = Loop(networks, groups, steps), []
-    while loop.done < steps:
-        recent.append(loop.step(losses()))
-        if loop.done % math.ceil(steps / _CHECKPOINTS) == 0 or loop.done == steps:
-            print(f"step {loop.done}: loss {sum(recent) / len(recent):.4f}", flush=True)
-            recent = []
-            for name in networks:
-                state = loop.averaged(name).state_dict()
-                content = save({k: v.half().contiguous() for k, v in state.items()})
-                write_atomically(out / file_name(name), content)

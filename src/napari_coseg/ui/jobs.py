@@ -1,32 +1,37 @@
-"""The work that fills the stage layers. It runs on the worker's thread and touches no layer."""
+"""The work that fills the layers. It runs on the worker's thread and touches no layer."""
 
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import NamedTuple
 
 from napari_coseg.arrays import Packed
-from napari_coseg.outcomes import Outcome, Wanted
-from napari_coseg.pipeline import Pipeline
+from napari_coseg.document.results import NOT_TRUSTED, ImageResult, needs_strokes
+from napari_coseg.errors import counted
+from napari_coseg.pipeline.pipeline import Pipeline
+from napari_coseg.pipeline.survey import attempt
 from napari_coseg.stages.mvsgc import Clustering
-from napari_coseg.ui.outputs import OUTPUTS
+from napari_coseg.ui.layers.outputs import OUTPUTS
 
 Fit = tuple[tuple[str, ...], Clustering]
 """The names of the views, and the clustering fitted to them."""
 
 
 class ImageDone(NamedTuple):
-    """One image's results, by the output's name."""
+    """One image's results."""
 
     number: int
-    results: dict[str, Packed]
-    outcome: Outcome | None
+    maps: dict[str, Packed]
+    """By the name of their output."""
+    result: ImageResult | None
 
 
 class GroupDone(NamedTuple):
     """How a run went."""
 
-    outcome: str
-    failures: list[str]
+    message: str
+    problems: list[str]
+    keys: dict[str, str]
+    """Of each output that it has made."""
     fit: Fit | None
 
 
@@ -38,24 +43,29 @@ def fill_layers(
     finish: Callable[[GroupDone], None],
 ) -> Iterator[Callable[[], None]]:
     """Compute these outputs, the `urgent` image first. Yield calls for the GUI thread to make."""
-    refines, failures, strangers = "refine" in names, dict(pipeline.survey().failures), 0
+    refines, failures, results = "refine" in names, dict(pipeline.survey().failures), []
 
     def compute(index: int) -> ImageDone:
-        made = {name: OUTPUTS[name].compute(pipeline, index) for name in names}
-        results = {name: x if isinstance(x, Packed) else Packed.of(x) for name, x in made.items()}
-        return ImageDone(index, results, pipeline.outcome(index, Wanted()) if refines else None)
+        maps = {name: OUTPUTS[name].compute(pipeline, index) for name in names if name != "refine"}
+        packed = {name: Packed.of(values) for name, values in maps.items()}
+        return ImageDone(index, packed, pipeline.result(index) if refines else None)
 
-    for index, found in pipeline.attempt(compute, pipeline.run(urgent, refines=refines)):
+    for index, found in attempt(pipeline.group, compute, pipeline.run(urgent, refines=refines)):
         if isinstance(found, str):
             failures[index] = found
         else:
-            strangers += bool(found.outcome and found.outcome.stranger)
+            results += [found.result] if found.result else []
             yield partial(show, found)
-    clustered = (refines or "masks" in names) and pipeline.clusters
-    fit = (pipeline.settings.views.use, pipeline.clustering()) if clustered else None
-    done = len(pipeline.group) - len(failures)
-    remark = pipeline.verdict().remark if refines else ""
-    message = f"Done: {done} image{'s' * (done != 1)}, by {pipeline.plan()}.{remark}"
+
+    plan, done = pipeline.plan(), counted(len(pipeline.group) - len(failures), "image")
+    sentences = [f"Done: {done}, by {plan}.", *plan.remarks]
+    strangers = sum(result.stranger for result in results)
     if strangers:
-        message += f" Strangers, left empty: {strangers}. The table in Correct lists them."
-    yield partial(finish, GroupDone(message, list(failures.values()), fit))
+        sentences.append(f"Strangers, left empty: {strangers}. The table in Correct lists them.")
+    problems = [NOT_TRUSTED] if needs_strokes(results) else []
+    is_clustered = (refines or "masks" in names) and pipeline.may_cluster
+    fit = (pipeline.settings.views.use, pipeline.clustering()) if is_clustered else None
+    keys = {name: pipeline.group_key(OUTPUTS[name].stage) for name in names}
+    yield partial(
+        finish, GroupDone(" ".join(sentences), [*problems, *failures.values()], keys, fit)
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 import napari
 
 from napari_coseg.io.projects import Project
-from napari_coseg.ui.keeper import keeper_of
+from napari_coseg.ui.saving import saver_of
 from napari_coseg.ui.session import session_of
 
 PLUGIN = "napari-coseg"
@@ -24,6 +24,6 @@ def show_demo() -> None:
 def show_project(project: Project, path: Path) -> None:
     """Open a project that was read from `path`, a file or a run's folder, ready for strokes."""
     viewer = napari.Viewer()
-    keeper_of(session_of(viewer)).show(project, path)
+    saver_of(session_of(viewer)).show(project, path)
     viewer.window.add_plugin_dock_widget(PLUGIN, "Correct")
     napari.run()

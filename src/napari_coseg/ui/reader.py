@@ -11,12 +11,12 @@ from napari.utils.notifications import show_warning
 
 from napari_coseg import samples
 from napari_coseg.errors import CosegError, UnreadableImageError
-from napari_coseg.group import ImageGroup, from_volume
+from napari_coseg.images.group import ImageGroup, from_volume
+from napari_coseg.images.volume import Volume
 from napari_coseg.io.readers import image_files, is_zarr, open_group
-from napari_coseg.ui.captions import show_file_names
-from napari_coseg.ui.layers import calibration
-from napari_coseg.ui.stacks import PhotoStack, ValueStack
-from napari_coseg.volume import Volume
+from napari_coseg.ui.layers.captions import show_file_names
+from napari_coseg.ui.layers.sources import calibration
+from napari_coseg.ui.layers.stacks import PhotoStack, ValueStack
 
 LayerData = tuple[Any, dict[str, Any], str]
 _COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue")

@@ -1,33 +1,29 @@
-"""The state that all of a viewer's widgets share, and the runs that change it."""
+"""What all of a viewer's widgets share: the chosen images, and the actions on their document."""
 
 import weakref
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
-from qtpy.QtCore import QObject, Qt, QTimer, Signal
-from qtpy.QtWidgets import QApplication
+from qtpy.QtCore import QTimer, Signal
 
-from napari_coseg.arrays import Packed
-from napari_coseg.cache import FeatureCache
-from napari_coseg.errors import CosegError, cause
-from napari_coseg.learned import Learned
-from napari_coseg.memo import Memo
-from napari_coseg.pipeline import Pipeline
-from napari_coseg.progress import Progress
+from napari_coseg.document.annotations import OverrideName
+from napari_coseg.document.document import Document
+from napari_coseg.document.history import Action, History
+from napari_coseg.document.work import Work
+from napari_coseg.errors import CosegError
 from napari_coseg.settings import Settings
-from napari_coseg.steps import GIVEN_TO, UPSTREAM, upstream_of
-from napari_coseg.ui import jobs
-from napari_coseg.ui.outputs import OUTPUTS
-from napari_coseg.ui.runner import Job, Runner
-from napari_coseg.ui.stacks import MapStack
+from napari_coseg.ui.layers.outputs import OUTPUTS
+from napari_coseg.ui.layers.result_layers import Callbacks
+from napari_coseg.ui.layers.stacks import MapStack
+from napari_coseg.ui.runs import Runs
+from napari_coseg.ui.status import Status
 from napari_coseg.ui.workspace import Workspace
 
-_QUICK = ("side.", "mvsgc.", "masks.share", "masks.empty_strangers", "strokes.")
+_QUICK = ("side.", "mvsgc.", "masks.empty_strangers", "strokes.")
 """Settings that cost so little that layers follow them at once."""
-
 _sessions: dict[int, "Session"] = {}
 
 
@@ -40,38 +36,30 @@ def session_of(viewer: ViewerModel) -> "Session":
     return _sessions[id(viewer)]
 
 
-class Session(QObject):
+class Session(Status):
     """Widgets call its methods, and redraw themselves when it emits `changed`."""
 
-    changed = Signal()
     edited = Signal()
-    """The user may have done something that is worth keeping."""
+    """The chosen workspace's document may have changed."""
     stepped = Signal()
     """Another image is on screen."""
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__()
         self._viewer = weakref.ref(viewer)
-        self.settings = Settings()
         self.workspace: Workspace | None = None
-        self.message, self.failed = "", False
-        self.clustering: jobs.Fit | None = None
-        """The views and the fit of the last run that clustered."""
         self.training_plot = b""
         """A PNG of the last training's curves."""
-        self.runner = Runner()
-        self.runner.ended.connect(self._ended)
+        self.runs = Runs(self)
+        self.runs.took_stand_ins.connect(self.edited)
         self._workspaces: list[Workspace] = []
-        self._memo = Memo()
-        self._running: dict[str, object] = {}
-        """The outputs under way, with the state of their inputs."""
-        self._shown = 0
-        self._versions: dict[str, int] = {}
-        self._paint: dict[str, dict[int, Packed]] = {}
-        self._painted_in: Callable[[], Workspace | None] = lambda: None
+        self._last_settings = Settings()
+        self._painted_on: Callable[[], Layer | None] = lambda: None
         self._after_paint = QTimer(self)
         self._after_paint.setSingleShot(True)
         self._after_paint.timeout.connect(self._take_paint)
+        viewer.bind_key("Control-Z", lambda _: self.undo(), overwrite=True)
+        viewer.bind_key("Control-Shift-Z", lambda _: self.redo(), overwrite=True)
         viewer.dims.events.point.connect(self._stepped)
         viewer.layers.events.inserted.connect(self._layers_changed)
         viewer.layers.events.removed.connect(self._removed)
@@ -83,6 +71,16 @@ class Session(QObject):
         assert viewer is not None
         return viewer
 
+    @property
+    def settings(self) -> Settings:
+        """Those of the chosen images. New images start with the same."""
+        return self.workspace.work.settings if self.workspace else self._last_settings
+
+    @property
+    def busy(self) -> bool:
+        """Whether a job is under way."""
+        return self.runs.runner.busy
+
     # What is chosen
 
     def candidates(self, kind: type[Layer] | tuple[type[Layer], ...] = Image) -> list[Layer]:
@@ -92,15 +90,17 @@ class Session(QObject):
 
     def choose(self, source: Layer | None) -> None:
         """Work on this image layer from now on."""
+        self._last_settings = self.settings
         workspace = next((w for w in self._workspaces if w.is_of(source)), None)
         if source is not None and workspace is None:
-            self._workspaces.append(workspace := Workspace(self.viewer, source, self._painted))
+            callbacks = Callbacks(self._painted, self.undo, self.redo, self._warn)
+            workspace = Workspace(self.viewer, source, Work(self.settings), callbacks)
+            self._workspaces.append(workspace)
             for event in ("data", "scale", "units", "axis_labels"):
                 source.events[event].connect(self._source_changed)
         if workspace is not self.workspace:
-            self.cancel()
-            self.workspace, self._memo, self.clustering = workspace, Memo(), None
-            self._paint = self._read_paint()
+            self.runs.cancel()
+            self.workspace, self.runs.clustering = workspace, None
             self.tell("")
 
     def chosen(self) -> Workspace:
@@ -109,219 +109,136 @@ class Session(QObject):
             raise CosegError("Open some images first: drop a folder on the window.")
         return self.workspace
 
-    def stand_in(self, kind: str, layer: Layer | None) -> None:
-        """Let a layer supply a kind of map in place of the stage that makes it."""
-        if self.workspace is not None:
-            self.workspace.stand_ins.pop(kind, None)
-            if layer is not None:
-                self.workspace.stand_ins[kind] = layer
-                for event in {"data", "paint"} & set(layer.events.emitters):
-                    layer.events[event].connect(self._stand_in_edited)
+    # Runs
+
+    def state(self, output: str) -> str:
+        """Say whether an output is "missing", "running", "out of date" or "up to date"."""
+        if output in self.runs.running:
+            return "running"
+        if self.workspace is None or output not in self.workspace.layers:
+            return "missing"
+        return "up to date" if self.workspace.is_up_to_date(output) else "out of date"
+
+    def run(self, *outputs: str, reread: bool = False) -> None:
+        """Make or update the layers of these outputs. `reread` reads the images afresh."""
+        with self.editing(follow=False):
+            if reread:
+                self.chosen().reread(pixels=True)
+        self.runs.start(self.chosen(), outputs)
+
+    # Actions
+
+    @contextmanager
+    def editing(self, *, follow: bool = True) -> Iterator[Document]:
+        """Yield the document to change. The layers then show it, and their results `follow`."""
+        workspace = self.chosen()
+        following = [name for name in OUTPUTS if self.state(name) in ("running", "up to date")]
+        before = workspace.work
+        workspace.take_paint()
+        yield workspace.document
+        workspace.draw()
+        self.edited.emit()
+        if follow:
+            if _marks(workspace.work) != _marks(before):
+                following.append("refine")
+            self.runs.follow(workspace, following)
         self.changed.emit()
+
+    def update(self) -> None:
+        """Take in what the user has painted, and let the layers follow."""
+        with self.editing():
+            pass
 
     def change(self, values: Mapping[str, object]) -> None:
         """Change settings. Layers follow the quick ones; the others leave them out of date."""
         try:
-            settings = self.settings.changed(values)
+            self._last_settings = self.settings.changed(values)
         except CosegError as error:
             self.tell(str(error), failed=True)
             return
-        following = self._up_to_date()
-        self.settings = settings
+        if self.workspace is not None:
+            with self.editing(follow=all(key.startswith(_QUICK) for key in values)) as document:
+                document.change_settings(values)
         self.tell("")
-        if all(key.startswith(_QUICK) for key in values):
-            self._follow(following)
 
-    # Runs
-
-    def state(self, name: str) -> str:
-        """Say whether an output is "missing", "running", "out of date" or "up to date"."""
-        if name in self._running:
-            return "running"
-        if self.workspace is None or name not in self.workspace.layers:
-            return "missing"
-        fresh = self.workspace.made_from.get(name) == self._inputs(name)
-        return "up to date" if fresh else "out of date"
-
-    def run(self, *names: str, reread: bool = False) -> None:
-        """Make or update the layers of these outputs. `reread` reads the images afresh."""
-        self.chosen()
-        if reread:
-            self._memo = Memo()
-        self._paint = self._read_paint()
-        wanted = [name for name in OUTPUTS if name in {*names, *self._running}]
-        inputs = {name: self._inputs(name) for name in wanted}
-        stages = upstream_of(*(OUTPUTS[name].stage for name in wanted))
-        try:
-            self.start(
-                lambda p: jobs.fill_layers(
-                    p, wanted, lambda: self._shown, self._show, self._finish
-                ),
-                stages,
-            )
-        except CosegError as error:
-            self.tell(str(error), failed=True)
+    def stand_in(self, name: OverrideName, layer: Layer | None) -> None:
+        """Let a layer take the place of a stage's result, or let the stage run again."""
+        if self.workspace is None:
+            return
+        self.workspace.stand_ins.link(name, layer)
+        if layer is None:
+            with self.editing(follow=False) as document:
+                document.override(name, {})
         else:
-            self._running = dict(inputs)
-            self.changed.emit()
+            self.watch_stand_in(layer)
+            self.runs.start(self.workspace, ())
 
-    def start(
-        self,
-        job: Callable[[Pipeline], Iterator[Callable[[], object]]],
-        stages: Container[str] = UPSTREAM,
+    def watch_stand_in(self, layer: Layer) -> None:
+        """Read a stand-in again whenever it changes."""
+        for event in {"data", "paint"} & set(layer.events.emitters):
+            layer.events[event].connect(self._stand_in_edited)
+
+    def undo(self) -> None:
+        """Take back the last action of any kind, and show the image that it concerned."""
+        self._step_through_history(History.undo, "Undone", "There is nothing to undo.")
+
+    def redo(self) -> None:
+        """Repeat the action that was last undone."""
+        self._step_through_history(History.redo, "Redone", "There is nothing to redo.")
+
+    def _step_through_history(
+        self, move: Callable[[History[Work]], Action | None], verb: str, otherwise: str
     ) -> None:
-        """Hand the pipeline to a job on the worker's thread, with these stages' stand-ins."""
-        workspace = self.chosen()
-        stand_ins = workspace.freeze_stand_ins(stages)
-        pipeline = replace(self._pipeline(), cache=FeatureCache())
-
-        def work(progress: Progress) -> Iterator[Callable[[], object]]:
-            given = {**pipeline.given, **stand_ins()}
-            return job(replace(pipeline, given=given, progress=progress))
-
-        self._shown = workspace.shown
-        self.start_job(work)
-
-    def start_job(self, job: Job) -> None:
-        """Start any job on the worker's thread, in place of the one under way."""
-        self._running = {}
-        self.runner.start(job)
-        self.tell("")
-
-    def update(self) -> None:
-        """Take in what the user has painted, accepted or taught, and let the layers follow."""
-        before, following = self._paint, self._up_to_date()
-        self._paint = self._read_paint()
-        if restroked := self._paint.get("strokes") != before.get("strokes"):
-            self.chosen().yield_to_strokes(before.get("strokes", {}), self._paint["strokes"])
-        self._follow([*following, *["refine"] * restroked])
-        self.edited.emit()
-        self.changed.emit()
-
-    def teach(self, learned: Learned) -> None:
-        """Apply what another group has learned."""
-        self.chosen().learned = learned
-        self.chosen().class_names.update(learned.class_names)
-        self.run("refine")
-        self.edited.emit()
-
-    def take_as_done(self, name: str) -> None:
-        """Count an output's layer as up to date, as one filled from a project is."""
-        assert self.workspace is not None
-        self._paint = self._read_paint()
-        self.workspace.made_from[name] = self._inputs(name)
-
-    def cancel(self) -> None:
-        """Stop the run. The images that it has finished keep their results."""
-        if self.runner.busy:
-            self.runner.cancel()
-            self._running = {}
-            self.tell("Cancelled.")
-
-    def tell(self, message: str, *, failed: bool = False) -> None:
-        """Show a line in every widget."""
-        self.message, self.failed = message, failed
-        self.changed.emit()
-
-    def report(self, outcome: str, problems: Sequence[str]) -> None:
-        """Tell how something went, with its first few problems."""
-        more = [f"And {len(problems) - 3} more."] * (len(problems) > 3)
-        self.tell(" ".join([outcome, *problems[:3], *more]), failed=bool(problems))
-
-    def _show(self, done: jobs.ImageDone) -> None:
-        workspace = self.chosen()  # Choosing other images cancels a run.
-        if outcome := done.outcome:
-            workspace.confidences[done.number] = outcome.confidence
-            (workspace.strangers.add if outcome.stranger else workspace.strangers.discard)(
-                done.number
-            )
-        for name, result in done.results.items():
-            if name in self._running:  # Unless its layer was deleted meanwhile.
-                workspace.made_from.pop(name, None)
-                workspace.show(name, done.number, result)
-
-    def _finish(self, done: jobs.GroupDone) -> None:
-        self.chosen().made_from |= self._running
-        self.clustering = done.fit or self.clustering
-        self.report(done.outcome, done.failures)
-
-    def _ended(self, error: Exception | None) -> None:
-        self._running = {}
-        if error is None:
-            self.changed.emit()
+        if self.workspace is None:
             return
-        self.tell(str(error) if isinstance(error, CosegError) else cause(error), failed=True)
-        if not isinstance(error, CosegError):
-            raise error  # A fault of ours: let napari show its traceback.
-
-    def _pipeline(self) -> Pipeline:
-        assert self.workspace is not None
-        group, learned = self.workspace.group, self.workspace.learned
-        return Pipeline(group, self.settings, dict(self._paint), learned, memo=self._memo)
-
-    def _inputs(self, name: str) -> object:
-        """Return a value that changes whenever an output's inputs do."""
-        assert self.workspace is not None
-        stage = OUTPUTS[name].stage
-        stand_ins = {
-            kind: (layer.unique_id, self._versions.get(str(layer.unique_id)))
-            for kind, layer in self.workspace.stand_ins.items()
-            if GIVEN_TO[kind] in upstream_of(stage)
-        }
-        return self._pipeline().fingerprints[stage], stand_ins
-
-    def _up_to_date(self) -> list[str]:
-        return [name for name in OUTPUTS if self.state(name) in ("running", "up to date")]
-
-    def _follow(self, names: Iterable[str]) -> None:
-        def is_current(name: str) -> bool:
-            if name in self._running:
-                return self._running[name] == self._inputs(name)
-            return self.state(name) == "up to date"
-
-        if outdated := [name for name in names if not is_current(name)]:
-            self.run(*outdated)
+        with self.editing() as document:
+            action = move(document.history)
+            self.workspace.draw_all_work()
+            if action and action.image is not None:
+                self.workspace.go_to(action.image)
+        self.tell(f"{verb}: {action.name}." if action else otherwise)
 
     # What happens in the viewer
 
-    def _painted(self, workspace: Workspace) -> None:
-        self._painted_in = weakref.ref(workspace)
+    def _warn(self, message: str) -> None:
+        self.tell(message, failed=True)
+
+    def _painted(self, source: Layer) -> None:
+        self._painted_on = weakref.ref(source)
         self._after_paint.start(0)
 
-    def _read_paint(self) -> dict[str, dict[int, Packed]]:
-        return {} if self.workspace is None else self.workspace.given()
-
     def _take_paint(self) -> None:
-        if QApplication.mouseButtons() != Qt.MouseButton.NoButton:  # The stroke goes on.
+        if any(workspace.layers.is_dragging for workspace in self._workspaces):
             self._after_paint.start(10)
-        elif (workspace := self._painted_in()) in self._workspaces:
-            if workspace is not self.workspace:  # Painting on a group's layer chooses that group.
-                self.choose(workspace.source)
-                self.run("refine")
+            return
+        source = self._painted_on()
+        if any(workspace.is_of(source) for workspace in self._workspaces):
+            self.choose(source)  # Painting on a group's layer chooses that group.
             self.update()
+            if self.chosen().stand_ins.unread:
+                self.runs.start(self.chosen(), ())
 
     def _source_changed(self, event: Any) -> None:
         """Keep the user's work if new data has the old shape; otherwise start afresh."""
         for workspace in self._workspaces:
             if workspace.is_of(event.source):
                 if workspace is self.workspace:
-                    self.cancel()
-                    self._memo = Memo()
-                workspace.reread()
-                if event.type == "data":
-                    workspace.made_from.clear()
+                    self.runs.cancel()
+                workspace.reread(pixels=event.type == "data")
         if self.workspace is not None:
             self.choose(self.workspace.source)
         self.changed.emit()
 
     def _stepped(self) -> None:
-        if self.workspace is not None and self._shown != (shown := self.workspace.shown):
-            self._shown = shown
+        if self.workspace is not None and self.runs.urgent != self.workspace.shown:
+            self.runs.urgent = self.workspace.shown
             self.stepped.emit()
 
     def _stand_in_edited(self, event: Any) -> None:
-        key = str(event.source.unique_id)
-        self._versions[key] = self._versions.get(key, 0) + 1
+        for workspace in self._workspaces:
+            workspace.stand_ins.unread.update(workspace.stand_ins.names_of(event.source))
+        if self.workspace is not None and self.workspace.stand_ins.unread:
+            self._painted(self.workspace.source)
         self.changed.emit()
 
     def _layers_changed(self) -> None:
@@ -336,14 +253,28 @@ class Session(QObject):
         self.changed.emit()
 
     def _removed(self, event: Any) -> None:
+        layer = event.value
+        if self.workspace is not None:
+            self.workspace.take_paint()
+            self.edited.emit()
         for workspace in self._workspaces:
-            gone = workspace.forget(event.value)
-            if workspace is self.workspace and gone & self._running.keys():
-                self._running = {n: state for n, state in self._running.items() if n not in gone}
-                if not self._running:
-                    self.cancel()
-        if self.workspace is not None and self.workspace.source is event.value:
+            gone = workspace.layers.release(layer)
+            for output in gone - {"refine"}:  # The final masks are kept without their layer.
+                workspace.made_from.pop(output, None)
+            for name in workspace.stand_ins.names_of(layer):
+                workspace.stand_ins.link(name, None)
+            if workspace is self.workspace:
+                self.runs.drop(gone)
+        if self.workspace is not None and self.workspace.source is layer:
             self.choose(None)
-        self._workspaces = [w for w in self._workspaces if w.source is not event.value]
-        self._paint = self._read_paint()
+        self._workspaces = [w for w in self._workspaces if w.source is not layer]
         self._layers_changed()
+
+
+def _marks(work: Work) -> object:
+    """Return that part of the work after a change to which the user expects new masks."""
+    marks = {
+        index: (one.strokes, one.accepted, one.absent, one.present)
+        for index, one in work.annotations.items()
+    }
+    return {index: mark for index, mark in marks.items() if any(mark)}, work.learned

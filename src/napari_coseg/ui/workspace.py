@@ -1,63 +1,79 @@
-"""One image layer with the layers made from it. Layers are known by identity, never by name."""
+"""One image layer with its document, its results, and the layers that draw them."""
 
 import weakref
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Labels, Layer
+from napari.layers import Layer
 
 from napari_coseg.arrays import Packed, painted_over
-from napari_coseg.io.exports import OBJECT, default_name
-from napari_coseg.learned import Learned
-from napari_coseg.steps import GIVEN_TO, UPSTREAM, Given
-from napari_coseg.ui import layers
-from napari_coseg.ui.outputs import STYLES
-from napari_coseg.ui.stacks import MapStack
+from napari_coseg.document.annotations import Annotations
+from napari_coseg.document.document import Document
+from napari_coseg.document.results import ImageResult
+from napari_coseg.document.work import Work
+from napari_coseg.images.group import ImageGroup
+from napari_coseg.io.projects import Project
+from napari_coseg.pipeline import keys
+from napari_coseg.pipeline.pipeline import Pipeline
+from napari_coseg.pipeline.survey import Survey
+from napari_coseg.ui.layers import sources
+from napari_coseg.ui.layers.outputs import OUTPUTS
+from napari_coseg.ui.layers.result_layers import Callbacks, ResultLayers
+from napari_coseg.ui.layers.stand_ins import StandIns
 
-PAINT_KINDS = {"side": "side paint", "masks": "masks paint"}
-"""The stage layers whose paint feeds the pipeline, and as what."""
+
+class _Paintable(NamedTuple):
+    """How a layer's paint is drawn from the document, and put back."""
+
+    paint: Callable[[Annotations], Packed | None]
+    commit: Callable[[Document, Mapping[int, Packed | None]], None]
 
 
 @lru_cache(maxsize=1024)
-def _as_values(paint: Packed) -> Packed:
-    return Packed.of(painted_over(np.zeros(paint.shape, np.uint8), paint))
+def _strokes_as_paint(strokes: Packed | None) -> Packed | None:
+    if strokes is None:
+        return None
+    values = strokes.unpack()
+    return Packed.of(values + (values > 0).view(np.uint8))
 
 
-@lru_cache(maxsize=1024)
-def _edited(mask: Packed, paint: Packed | None) -> Packed:
-    return Packed.of(painted_over(mask.unpack(), paint)) if paint else mask
+def _commit_strokes(document: Document, paint: Mapping[int, Packed | None]) -> None:
+    def as_strokes(painted: Packed) -> Packed:
+        return Packed.of(painted_over(np.zeros(painted.shape, np.uint8), painted))
+
+    document.set_strokes({index: one and as_strokes(one) for index, one in paint.items()})
+
+
+_PAINTABLE = {
+    "side": _Paintable(lambda one: one.side_paint, Document.set_side_paint),
+    "masks": _Paintable(lambda one: one.coarse_paint, Document.set_coarse_paint),
+    "refine": _Paintable(lambda one: None if one.absent else one.edits, Document.set_edits),
+    "strokes": _Paintable(lambda one: _strokes_as_paint(one.strokes), _commit_strokes),
+}
 
 
 class Workspace:
-    """Holds what belongs to a group for as long as its layer is in the viewer."""
+    """The document is the truth, so deleting a result layer loses nothing."""
 
     def __init__(
-        self, viewer: ViewerModel, source: Layer, on_paint: Callable[["Workspace"], None]
+        self, viewer: ViewerModel, source: Layer, work: Work, callbacks: Callbacks
     ) -> None:
-        self._viewer, self.source, self._tell_of_paint = weakref.ref(viewer), source, on_paint
-        self.shape = layers.plane_shape(source)
-        self.group = layers.group_of(source)
-        self.lead = self.shape[:-2]
-        self.layers: dict[str, Layer] = {}
-        self._stacks: dict[str, MapStack] = {}
-        self.stand_ins: dict[str, Layer] = {}
-        """The user's own layers, by the kind of map that they supply."""
-        self.made_from: dict[str, object] = {}
-        """For each complete layer, the state of its inputs when it was made."""
-        self.accepted: dict[int, Packed] = {}
-        """Locked masks. An empty one marks an image that does not hold the object."""
-        self.set_aside: dict[int, Packed] = {}
-        """The brush edits of images so marked, for when the mark is taken back."""
-        self.confidences: dict[int, float] = {}
-        self.strangers: set[int] = set()
-        """The images whose masks were emptied, since they seem to lack the object."""
-        self.present: dict[int, Packed] = {}
-        """Those of which the user says otherwise, each with a map of one pixel."""
-        self.class_names = {OBJECT: default_name(OBJECT)}
-        self.learned: Learned | None = None
+        self._viewer, self.source = weakref.ref(viewer), source
+        self.shape = sources.plane_shape(source)
+        self.document = Document(sources.group_of(source), work)
+        self.layers = ResultLayers(viewer, source, self.group, callbacks)
+        self.stand_ins = StandIns(source)
+        self.results: dict[int, ImageResult] = {}
+        """The last mask that the pipeline made of each image while it was not locked."""
+        self.made_from: dict[str, str] = {}
+        """The key of each output whose images all come from one run."""
+        self.survey: Survey | None = None
+        self._drawn: dict[str, dict[int, Packed]] = {}
+        self._keyed: list[tuple[Work, Survey, Pipeline]] = []
 
     @property
     def viewer(self) -> ViewerModel:
@@ -66,142 +82,134 @@ class Workspace:
         return viewer
 
     @property
+    def group(self) -> ImageGroup:
+        return self.document.group
+
+    @property
+    def work(self) -> Work:
+        return self.document.work
+
+    # The images
+
+    @property
     def shown(self) -> int:
         """The index of the image on screen."""
-        return layers.shown_index(self.viewer, self.source)
-
-    def is_of(self, layer: Layer | None) -> bool:
-        """Say whether this is the workspace of a layer, whose data has kept its shape."""
-        return layer is self.source and self.shape == layers.plane_shape(self.source)
-
-    def stack(self, name: str) -> MapStack | None:
-        """Return the data of an output's layer, if it has one.
-
-        Data that someone has assigned to the layer is taken over as paint.
-        """
-        layer = self.layers.get(name)
-        if layer is None:
-            return None
-        stack = self._stacks[name]
-        if layer.data is not stack:
-            if layer.data.shape != stack.shape:
-                self.forget(layer)
-                return None
-            stack[...] = np.asarray(layer.data)
-            layer.data = stack
-        return stack
-
-    def paint(self, name: str) -> dict[int, Packed]:
-        """Return what the user has painted on an output's layer."""
-        stack = self.stack(name)
-        return {} if stack is None else stack.paint()
-
-    def given(self) -> dict[str, dict[int, Packed]]:
-        """Return all that the user has painted or accepted, as the pipeline takes it."""
-        strokes = {index: _as_values(paint) for index, paint in self.paint("strokes").items()}
-        paint = {kind: self.paint(name) for name, kind in PAINT_KINDS.items()}
-        edits = self.paint("refine")
-        accepted = {i: _edited(mask, edits.get(i)) for i, mask in self.accepted.items()}
-        return {**paint, "strokes": strokes, "accepted": accepted, "present": dict(self.present)}
-
-    def freeze_stand_ins(self, stages: Container[str] = UPSTREAM) -> Callable[[], Given]:
-        """Check these stages' stand-ins. Return a function that reads them, on any thread."""
-        frozen, group, lead = {}, self.group, self.lead
-        for kind, layer in self.stand_ins.items():
-            if GIVEN_TO[kind] in stages:
-                layers.check_fits(layer, self.source)
-                frozen[kind] = layers.frozen_data(layer)
-        return lambda: {k: layers.read_stand_in(k, data, lead, group) for k, data in frozen.items()}
-
-    def reread(self) -> None:
-        """Take the source's data and calibration as they are now. Its shape must be the same."""
-        self.group = layers.group_of(self.source)
-        for name, stack in self._stacks.items():
-            stack.group = self.group
-            layers.place_like(self.layers[name], self.source)
-
-    def yield_to_strokes(self, before: Mapping[int, Packed], now: Mapping[int, Packed]) -> None:
-        """Remove the brush edits that lie under new strokes, since a stroke is law."""
-        stack = self.stack("refine")
-        for index, paint in self.paint("refine").items():
-            if (
-                stack
-                and index in now
-                and now[index] != before.get(index)
-                and index not in self.accepted
-            ):
-                strokes, edits = now[index].unpack(), paint.unpack()
-                edits[
-                    (strokes > 0) & (strokes != (before[index].unpack() if index in before else 0))
-                ] = 0
-                stack.set_paint(index, Packed.of(edits) if edits.any() else None)
-                self.layers["refine"].refresh()
+        return sources.shown_index(self.viewer, self.source)
 
     def go_to(self, index: int) -> None:
         """Bring an image on screen."""
-        if self.lead:
-            place = np.zeros(self.source.ndim)
-            place[:-2] = np.unravel_index(index, self.lead)
-            world = self.source.data_to_world(place)
-            first = self.viewer.dims.ndim - self.source.ndim
-            for axis in range(len(self.lead)):
-                self.viewer.dims.set_point(first + axis, world[axis])
+        sources.go_to(self.viewer, self.source, index)
 
-    def layer(self, name: str) -> Layer:
-        """Return an output's layer, adding an empty one if there is none."""
-        if self.stack(name) is None:
-            output = STYLES[name]
-            stack = MapStack(self.group, self.lead, output.dtype, labels=output.kind is Labels)
-            stack.on_write, stack.names = self._on_paint, self.class_names
-            plain: dict[str, Any] = (
-                {} if stack.labels else {"rgb": False, "contrast_limits": (0, 255)}
-            )
-            title = f"{self.source.name} {output.title}"
-            layer = output.kind(stack, name=title, **plain, **layers.placement(self.source))
-            for attribute, value in output.look.items():
-                setattr(layer, attribute, value)
-            layer.events.data.connect(self._on_paint)
-            for other, older in self.layers.items():
-                if output.covers and STYLES[other].covers:
-                    older.visible = False
-            self.layers[name], self._stacks[name] = layer, stack
-            self._add_below_strokes(layer)
-        return self.layers[name]
+    def is_of(self, layer: Layer | None) -> bool:
+        """Say whether this is the workspace of a layer, whose data has kept its shape."""
+        return layer is self.source and self.shape == sources.plane_shape(self.source)
 
-    def show(self, name: str, index: int, result: Packed) -> None:
-        """Put one image's result into an output's layer."""
-        layer, stack = self.layer(name), self._stacks[name]
-        if stack.results.get(index) != result:
-            stack.put(index, result)
-            if index == self.shown or not self._shows_one_image():
-                layer.refresh()
+    def reread(self, *, pixels: bool) -> None:
+        """Take the source's calibration as it is now and, with `pixels`, its values."""
+        self.document.group = [replace(member) for member in sources.group_of(self.source)]
+        self.layers.follow_source(self.group)
+        if pixels:
+            self.survey = None
 
-    def forget(self, layer: Layer) -> set[str]:
-        """Let go of a layer, and return the names of the outputs that it held."""
-        names = {name for name, own in self.layers.items() if own is layer}
-        for name in names:
-            self._stacks.pop(name).on_write = lambda: None
-            self.made_from.pop(name, None)
-            del self.layers[name]
-        self.stand_ins = {kind: own for kind, own in self.stand_ins.items() if own is not layer}
-        return names
+    # What is up to date
 
-    def _on_paint(self) -> None:
-        self._tell_of_paint(self)
+    def key(self, output: str, work: Work | None = None) -> str | None:
+        """Return the key that an output should have, or None until the inputs have been read."""
+        if self.survey is None or self.stand_ins.unread:
+            return None
+        work = work or self.work
+        if output == "instances":
+            edits = {index: one.edits for index, one in work.annotations.items() if one.edits}
+            volume = self.group[0].volume
+            calibration = volume and (volume.axes, volume.steps, volume.unit)
+            return keys.hashed(self.key("refine", work), sorted(edits.items()), calibration)
+        return self._pipeline_for_keys(work, self.survey).group_key(OUTPUTS[output].stage)
 
-    def _add_below_strokes(self, layer: Layer) -> None:
-        """Add a layer without taking the brush out of the user's hand."""
-        everything, strokes = self.viewer.layers, self.layers.get("strokes")
-        active = everything.selection.active
-        if strokes is None or strokes is layer:
-            everything.append(layer)
-        else:
-            mode = strokes.mode
-            everything.insert(everything.index(strokes), layer)
-            if active is strokes:
-                everything.selection.active = strokes
-                strokes.mode = mode
+    def is_up_to_date(self, output: str) -> bool:
+        """Say whether an output was made from the inputs as they are now."""
+        return output in self.made_from and self.made_from[output] == self.key(output)
 
-    def _shows_one_image(self) -> bool:
-        dims = self.viewer.dims
-        return set(dims.displayed) == {dims.ndim - 2, dims.ndim - 1}
+    def forget_keys(self) -> None:
+        """Work the keys out again, since a model's file may have changed."""
+        self._keyed = []
+
+    def _pipeline_for_keys(self, work: Work, survey: Survey) -> Pipeline:
+        for known_work, known_survey, pipeline in self._keyed:
+            if known_work is work and known_survey is survey:
+                return pipeline
+        pipeline = Pipeline.of(self.group, work, surveyed=survey)
+        self._keyed = [(work, survey, pipeline), *self._keyed[:1]]
+        return pipeline
+
+    def project(self) -> Project:
+        """Return the work and the masks as they are now. Later changes do not touch it."""
+        key, is_current = self.made_from.get("refine", ""), self.is_up_to_date("refine")
+        return Project(self.group, self.work, dict(self.results), key, is_current)
+
+    # From the document to the layers, and back
+
+    def layer(self, output: str) -> Layer:
+        """Return an output's layer, adding it if there is none."""
+        if output not in self.layers:
+            self.layers.add(output)
+            self._drawn.pop(output, None)
+            self.draw()
+        return self.layers[output]
+
+    def show(self, output: str, index: int, values: Packed) -> None:
+        """Put one image's result into the layer of any output but the final masks."""
+        self.layer(output)
+        self.layers.put(output, index, values)
+
+    def show_result(self, index: int, result: ImageResult) -> None:
+        """Take in one image's final result."""
+        if not self.work.of(index).is_locked:
+            self.results[index] = result
+        self.layer("refine")
+        self.layers.put("refine", index, self.base_mask(index))
+
+    def base_mask(self, index: int) -> Packed | None:
+        """Return the mask over which an image's edits lie."""
+        one = self.work.of(index)
+        if one.absent:
+            return one.locked_mask(self.group[index].shape)
+        result = self.results.get(index)
+        return one.accepted or (result.mask if result else one.imported)
+
+    def draw(self) -> None:
+        """Bring the layers into line with the document. A stroke that is under way stays."""
+        self.stand_ins.unlink_unless_in(self.work.overrides)
+        self.layers.name_classes(self.work.class_names)
+        if "refine" in self.layers:
+            for index in range(len(self.group)):
+                self.layers.put("refine", index, self.base_mask(index))
+        for output in _PAINTABLE.keys() & self.layers.keys():
+            wanted = self._paint_in_document(output)
+            self.layers.set_paint(output, _changes(self._drawn.get(output, {}), wanted))
+            self._drawn[output] = wanted
+
+    def draw_all_work(self) -> None:
+        """Draw, with a layer for each kind of paint that the document holds."""
+        for output in _PAINTABLE:
+            if self._paint_in_document(output):
+                self.layer(output)
+        self.draw()
+
+    def take_paint(self) -> None:
+        """Put what the user has painted into the document."""
+        for output in [name for name in _PAINTABLE if name in self.layers]:
+            painted = self.layers.paint(output)
+            if painted is not None:
+                changes = _changes(self._drawn.get(output, {}), painted)
+                self._drawn[output] = painted
+                if changes:
+                    _PAINTABLE[output].commit(self.document, changes)
+
+    def _paint_in_document(self, output: str) -> dict[int, Packed]:
+        paint = {i: _PAINTABLE[output].paint(one) for i, one in self.work.annotations.items()}
+        return {index: packed for index, packed in paint.items() if packed}
+
+
+def _changes(before: Mapping[int, Any], after: Mapping[int, Packed]) -> dict[int, Packed | None]:
+    indices = before.keys() | after.keys()
+    return {index: after.get(index) for index in indices if before.get(index) != after.get(index)}

@@ -1,0 +1,91 @@
+"""What a user adds to images: strokes, edits and marks, and maps that stand in for a stage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import lru_cache
+from typing import Literal, Self
+
+import numpy as np
+
+from napari_coseg.arrays import Bytes, Packed, Shape, painted_over
+
+Maps = Mapping[int, Packed]
+"""A map for each of some images, by the image's index."""
+OverrideName = Literal["saliency", "depth", "superpixels", "side", "coarse"]
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """The user's work on one image. Every map has the image's own size.
+
+    Paint is 0 where there is none, or else the painted value plus 1.
+    """
+
+    strokes: Packed | None = None
+    edits: Packed | None = None
+    """Paint on the final mask."""
+    accepted: Packed | None = None
+    """The mask as it was when the user locked it. Edits lie over it."""
+    imported: Packed | None = None
+    """A mask from elsewhere. Once unlocked, it stands in for the automatic one."""
+    absent: bool = False
+    """The object is not in the image. This hides the other work, and loses none of it."""
+    present: bool = False
+    """The object is in the image, even if the image seems a stranger to its group."""
+    side_paint: Packed | None = None
+    coarse_paint: Packed | None = None
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, part.name) for part in fields(self))
+
+    @classmethod
+    def of_finished(cls, mask: Packed) -> Self:
+        """Return the annotations of an image whose finished mask comes from elsewhere."""
+        return cls(accepted=mask, imported=mask)
+
+    @property
+    def is_locked(self) -> bool:
+        """Whether the mask is the user's own, so that no run changes it."""
+        return self.absent or self.accepted is not None
+
+    def locked_mask(self, shape: Shape) -> Packed | None:
+        """Return the mask of a locked image, edits included."""
+        if self.absent:
+            return _empty(shape)
+        if self.accepted and self.edits:
+            return _edited(self.accepted, self.edits)
+        return self.accepted
+
+    def shown_mask(self, automatic: Packed | None, shape: Shape) -> Bytes:
+        """Return the mask that the user sees, given the pipeline's."""
+        locked = self.locked_mask(shape)
+        if locked:
+            return locked.unpack()
+        mask = automatic or self.imported or _empty(shape)
+        return painted_over(mask.unpack(), self.edits)
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The user's own maps, at working size. All but depth take the place of a stage's result."""
+
+    saliency: Maps = field(default_factory=dict)
+    """The prior, as 0..255."""
+    depth: Maps = field(default_factory=dict)
+    superpixels: Maps = field(default_factory=dict)
+    side: Maps = field(default_factory=dict)
+    coarse: Maps = field(default_factory=dict)
+    """The masks to refine."""
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, part.name) for part in fields(self))
+
+
+@lru_cache(maxsize=16)
+def _empty(shape: Shape) -> Packed:
+    return Packed.of(np.zeros(shape, np.uint8))
+
+
+@lru_cache(maxsize=1024)
+def _edited(mask: Packed, edits: Packed) -> Packed:
+    return Packed.of(painted_over(mask.unpack(), edits))

@@ -1,0 +1,119 @@
+"""The document: a group of images, the work on them, and one undo history for every action."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from napari_coseg.arrays import Packed
+from napari_coseg.document.annotations import Annotations, Maps, OverrideName
+from napari_coseg.document.history import Action, History
+from napari_coseg.document.labels import LAST_CLASS, default_name
+from napari_coseg.document.learned import Learned
+from napari_coseg.document.work import Work
+from napari_coseg.errors import CosegError
+from napari_coseg.images.group import ImageGroup
+
+
+class Document:
+    """Each method that changes the work is one step of the history.
+
+    Examples
+    --------
+    >>> document = Document(group)
+    >>> document.mark_absent(3, True)
+    >>> document.history.undo()
+    Action(name='Absent', image=3, merges=False)
+    """
+
+    def __init__(self, group: ImageGroup, work: Work | None = None) -> None:
+        self.group = group
+        self.history = History(work or Work())
+
+    @property
+    def work(self) -> Work:
+        """The work as it is now."""
+        return self.history.state
+
+    def apply(self, action: Action, work: Work) -> None:
+        """Replace the work, unless nothing would change."""
+        if work != self.work:
+            self.history.record(action, work)
+
+    def annotate(self, name: str, changed: Mapping[int, Annotations]) -> None:
+        """Replace the annotations of some images."""
+        self.apply(Action(name, min(changed, default=None)), self.work.with_annotations(changed))
+
+    def set_strokes(self, strokes: Mapping[int, Packed | None]) -> None:
+        """Replace some images' strokes. A new stroke removes older edits under it."""
+        changed = {index: _restroked(self.work.of(index), new) for index, new in strokes.items()}
+        self.annotate("Stroke", changed)
+
+    def set_edits(self, edits: Mapping[int, Packed | None]) -> None:
+        """Replace the paint on some images' final masks."""
+        changed = {}
+        for index, paint in edits.items():
+            before = self.work.of(index)
+            if before.absent:  # The paint lies over an empty mask, and shows an object after all.
+                empty = before.locked_mask(self.group[index].shape)
+                before = replace(before, absent=False, accepted=empty)
+            changed[index] = replace(before, edits=paint)
+        self.annotate("Edit", changed)
+
+    def set_side_paint(self, paint: Mapping[int, Packed | None]) -> None:
+        """Replace the paint on some images' side information."""
+        changed = {i: replace(self.work.of(i), side_paint=new) for i, new in paint.items()}
+        self.annotate("Paint on the side information", changed)
+
+    def set_coarse_paint(self, paint: Mapping[int, Packed | None]) -> None:
+        """Replace the paint on some images' coarse masks."""
+        changed = {i: replace(self.work.of(i), coarse_paint=new) for i, new in paint.items()}
+        self.annotate("Paint on the coarse masks", changed)
+
+    def accept(self, index: int, mask: Packed) -> None:
+        """Lock an image's mask, given without the edits that lie over it."""
+        self.annotate("Accept", {index: replace(self.work.of(index), accepted=mask)})
+
+    def unlock(self, index: int) -> None:
+        """Let runs and strokes change an image's mask again. An imported mask stays."""
+        self.annotate("Unlock", {index: replace(self.work.of(index), accepted=None)})
+
+    def mark_absent(self, index: int, absent: bool) -> None:
+        """Say that the object is not in an image, or that it is."""
+        marked = replace(self.work.of(index), absent=absent, present=not absent)
+        self.annotate("Absent" if absent else "Present", {index: marked})
+
+    def add_class(self, name: str) -> int:
+        """Name the next free class, and return its number."""
+        number = max(self.work.class_names) + 1
+        if number > LAST_CLASS:
+            raise CosegError(f"There can be no more than {LAST_CLASS - 1} classes.")
+        names = {**self.work.class_names, number: name.strip() or default_name(number)}
+        self.apply(Action("New class"), replace(self.work, class_names=names))
+        return number
+
+    def change_settings(self, values: Mapping[str, object]) -> None:
+        """Change settings, given as {"stage.field": value}."""
+        name = next(iter(values)) if len(values) == 1 else "Settings"
+        settings = self.work.settings.changed(values)
+        self.apply(Action(name, merges=len(values) == 1), replace(self.work, settings=settings))
+
+    def override(self, name: OverrideName, maps: Maps) -> None:
+        """Let the user's own maps stand in for a stage. Without maps, the stage runs again."""
+        overrides = replace(self.work.overrides, **{name: maps})
+        self.apply(Action("Own layer"), replace(self.work, overrides=overrides))
+
+    def apply_learned(self, learned: Learned) -> None:
+        """Take in what another group has learned, with the names of its classes."""
+        names = {**self.work.class_names, **learned.class_names}
+        self.apply(Action("Apply learned"), replace(self.work, learned=learned, class_names=names))
+
+
+def _restroked(before: Annotations, strokes: Packed | None) -> Annotations:
+    after = replace(before, strokes=strokes)
+    if not (strokes and before.edits) or before.is_locked:
+        return after
+    new, edits = strokes.unpack(), before.edits.unpack()
+    old = before.strokes.unpack() if before.strokes else np.zeros_like(new)
+    edits[(new > 0) & (new != old)] = 0
+    return replace(after, edits=Packed.of(edits) if edits.any() else None)

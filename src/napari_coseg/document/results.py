@@ -1,0 +1,33 @@
+"""One image's finished result, as plain data."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from napari_coseg.arrays import Packed
+
+LEAST_TRUSTED = 0.55
+"""Masks whose confidence averages less than this need a stroke before they can be used."""
+NOT_TRUSTED = (
+    "These masks are not to be trusted: it is unclear what to mask in such images. "
+    "Draw a stroke on the object and one on the background."
+)
+
+
+class ImageResult(NamedTuple):
+    """Every map has the image's own size."""
+
+    mask: Packed
+    confidence: float
+    """The IoU, from 0 to 1, that the mask is expected to have."""
+    stranger: bool = False
+    """Whether the mask was emptied, since the image lacks its group's object."""
+    probability: Packed | None = None
+    """As 0..255."""
+    instances: Packed | None = None
+
+
+def needs_strokes(results: Iterable[ImageResult]) -> bool:
+    """Say whether a group's masks are too doubtful to use. Empty ones count only if all are."""
+    everything = list(results)
+    counted = [result for result in everything if not result.mask.is_zero] or everything
+    return sum(result.confidence for result in counted) < LEAST_TRUSTED * len(counted)

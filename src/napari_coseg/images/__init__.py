@@ -1,0 +1,1 @@
+"""Pixels with their axes and units."""

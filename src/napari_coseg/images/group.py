@@ -1,0 +1,177 @@
+"""A group of images, read one at a time."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_coseg.arrays import Array, Bytes, Floats, Shape, digest, resize, shrunk
+from napari_coseg.errors import CosegError, UnreadableImageError, cause
+from napari_coseg.files import file_digest
+from napari_coseg.images.intensity import as_floats, as_rgb, compose
+from napari_coseg.images.volume import Volume, parse_axes
+
+WORKING_PIXELS = 190_000
+"""Larger photos are shrunk to this for every stage; only the final outline sees them whole."""
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """One image of a group. A copy made by `dataclasses.replace` is read afresh."""
+
+    name: str
+    shape: Shape
+    """Upright height and width; (0, 0) for a file that cannot be opened."""
+    read: Callable[[Shape], Bytes]
+    """Returns the image as 8-bit RGB of the given shape, or raises UnreadableImageError."""
+    raw: Callable[[], Array]
+    """Returns its (Y, X, C) values as they are stored."""
+    path: Path | None = None
+    volume: Volume | None = None
+    place: tuple[int, ...] = ()
+    """Where it lies along its volume's leading axes."""
+    from_folder: bool = False
+    """Whether it came with a whole folder, whose new images then belong to the group too."""
+    _digests: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def photo(self) -> Bytes:
+        """Return the image as 8-bit RGB, of at most WORKING_PIXELS."""
+        return self.read(shrunk(self.shape, WORKING_PIXELS))
+
+    def source_digest(self) -> str:
+        """Return a short name for its file's content or, without a file, for its values."""
+        if self.path is None or self.path.is_dir():
+            return self._remembered("values", self.raw)
+        try:
+            return file_digest(self.path)
+        except OSError as error:
+            raise UnreadableImageError(cause(error)) from error
+
+    def appearance(self) -> str:
+        """Return a short name for its `photo`, which outlasts a change to its file's metadata."""
+        return self._remembered("photo", self.photo)
+
+    def content(self) -> str:
+        """Return a name that changes whenever any of its values do."""
+        volume, source = self.volume, self.source_digest()
+        if volume is None or self.path is None:
+            return f"{source} {volume is None or volume.is_colour}"
+        return f"{source} {volume.series} {volume.axes} {volume.channels} {self.place}"
+
+    def failure(self, error: UnreadableImageError) -> str:
+        """Say that this image could not be read, and why."""
+        label = self.path.with_name(self.name) if self.path else self.name
+        return f"Cannot read {label}: {str(error).rstrip('.')}."
+
+    def _remembered(self, name: str, pixels: Callable[[], Array]) -> str:
+        if name not in self._digests:
+            self._digests[name] = digest(pixels())
+        return self._digests[name]
+
+    def floats(self, shape: Shape) -> tuple[Floats, str]:
+        """Return the image as (Y, X, 3) floats with all its depth, and the kind of its values."""
+        raw = self.raw()
+        kind = f"{raw.shape[2]} x {raw.dtype}"
+        if self.volume is None or self.volume.is_colour:
+            raw = as_rgb(raw) if raw.dtype == np.uint8 else raw[..., :3]
+            if raw.shape[2] == 3:
+                return resize(as_floats(raw), shape), kind
+        return resize(compose(raw), shape), kind
+
+
+ImageGroup = Sequence[Member]
+
+
+def stems(group: ImageGroup) -> list[str]:
+    """Return the name of each image's results: its stem, or more where stems would collide."""
+    return distinct([(_stem(member), member.name, member.path) for member in group])
+
+
+def distinct(named: Sequence[tuple[str, str, Path | None]]) -> list[str]:
+    """Return for each (stem, name, path) the shortest name that no other has."""
+    chosen = [stem for stem, _, _ in named]
+    for attempt in range(3):
+        counts = Counter(stem.casefold() for stem in chosen)
+        for index, (_, name, path) in enumerate(named):
+            if counts[chosen[index].casefold()] > 1:
+                prefix = ["", f"{path.parent.name if path else ''}-", f"{index}-"][attempt]
+                chosen[index] = prefix + name
+    return chosen
+
+
+def _stem(member: Member) -> str:
+    is_file = member.path is not None and member.name == member.path.name
+    return Path(member.name).stem if is_file else member.name
+
+
+def from_volume(volume: Volume) -> ImageGroup:
+    """Make a group of a volume's planes, named as in cells_t03_z1."""
+
+    def read(place: tuple[int, ...], shape: Shape) -> Bytes:
+        raw = volume.plane(place)
+        return resize(as_rgb(raw if volume.is_colour or raw.shape[2] == 1 else compose(raw)), shape)
+
+    def name(place: tuple[int, ...]) -> str:
+        along = zip(volume.lead_axes.lower(), place, volume.lead, strict=True)
+        parts = [f"{axis}{at:0{len(str(n - 1))}}".removeprefix("i") for axis, at, n in along]
+        if volume.path is None:
+            return "_".join(parts) or volume.name
+        return (
+            "_".join([volume.stem, *parts]) if parts or volume.series is not None else volume.name
+        )
+
+    return [
+        Member(
+            name(at),
+            volume.shape,
+            partial(read, at),
+            partial(volume.plane, at),
+            volume.path,
+            volume,
+            at,
+        )
+        for at in np.ndindex(volume.lead)
+    ]
+
+
+def from_arrays(
+    images: Any,
+    names: Sequence[str] | None = None,
+    *,
+    axes: str | None = None,
+    channels: tuple[int, ...] | None = None,
+) -> ImageGroup:
+    """Make a group of a stack or of a list of images, any of which may be lazy.
+
+    Without `axes`, a stack is (N, Y, X) or (N, Y, X, 3), and an image (Y, X) or (Y, X, 3).
+    """
+    if hasattr(images, "shape"):
+        told = axes or _plain_axes(tuple(images.shape), stacked=True)
+        return from_volume(Volume(images, parse_axes(told), channels=channels))
+    if not len(images):
+        raise CosegError("There are no images in the group.")
+    group = []
+    for index, image in enumerate(images):
+        shape, name = tuple(getattr(image, "shape", ())), f"{index:0{len(str(len(images) - 1))}}"
+        name = names[index] if names else name
+        told = axes or _plain_axes(shape, stacked=False, what=f"Image {index}")
+        members = from_volume(Volume(image, parse_axes(told), name, channels=channels))
+        group += [replace(m, name=f"{name}_{m.name}") if m.place else m for m in members]
+    return group
+
+
+def _plain_axes(shape: tuple[int, ...], *, stacked: bool, what: str = "The stack") -> str:
+    """Name the axes that need no telling. Three or four columns are far more likely a colour."""
+    image = shape[1:] if stacked else shape
+    if len(image) == 2 and not (stacked and image[1] in (3, 4)):
+        return "I" * stacked + "YX"
+    if len(image) == 3 and image[2] in (1, 3, 4):
+        return "I" * stacked + "YXS"
+    raise CosegError(
+        f"{what} has shape {shape}, but a stack is (N, Y, X) or (N, Y, X, 3), and an image in a "
+        "list is (Y, X) or (Y, X, 3). Put a single image in a list, or name the axes, as in TCYX."
+    )

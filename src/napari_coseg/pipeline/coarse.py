@@ -1,0 +1,81 @@
+"""The masks stage: the chosen method's coarse probability, and which images are strangers."""
+
+import numpy as np
+
+from napari_coseg import stages
+from napari_coseg.arrays import Bytes, Floats, Packed, Shape, painted_over, resize, shape_of
+from napari_coseg.document.labels import OBJECT
+from napari_coseg.pipeline import clustering, kinds, photos, routing
+from napari_coseg.pipeline.context import Context, image_step
+from napari_coseg.pipeline.saliency import saliency
+
+
+@image_step("masks")
+def coarse(context: Context, index: int) -> Floats:
+    """Return the chosen method's probability of the object, at working size."""
+    shape = shape_of(kinds.working_image(context, index))
+    probability = resize(_by_method(context, index), shape)
+    paint = context.annotations_of(index).coarse_paint
+    return painted_over(probability.copy(), paint).clip(0, 1) if paint else probability
+
+
+def uses_learned_prior(context: Context, kind: routing.Kind) -> bool:
+    """Say whether the masks follow from the heads, and not from a network or the user's maps."""
+    own = context.overrides
+    if own.saliency or own.side or own.coarse or context.settings.masks.method == "network":
+        return False
+    return routing.prior_name(context, kind) == "learned"
+
+
+def is_stranger(context: Context, index: int) -> bool:
+    """Say whether an image lacks the group's object, unless the user has shown it there."""
+    one = context.annotations_of(index)
+    is_shown = one.present or one.is_locked or one.imported or one.coarse_paint or one.side_paint
+    if is_shown or not context.settings.masks.empty_strangers:
+        return False
+    if not uses_learned_prior(context, routing.kind_of(context, index)):
+        return False
+    if not photos.is_stranger(context, index):
+        return False
+    strokes = marks(context, index)
+    return strokes is None or strokes.max() < OBJECT
+
+
+def unless_stranger(context: Context, index: int) -> Floats:
+    """Return the `coarse` probability, or none at all for a stranger."""
+    probability = coarse(context, index)
+    return np.zeros_like(probability) if is_stranger(context, index) else probability
+
+
+def marks(context: Context, index: int) -> Bytes | None:
+    """Return an image's locked mask or else its strokes, as strokes at working size."""
+    marked = marking(context, index)
+    if marked is None:
+        return None
+    return _shrunk(context, index, *marked, shape_of(kinds.working_image(context, index)))
+
+
+def marking(context: Context, index: int) -> tuple[Packed, bool] | None:
+    """Return an image's locked mask and True, or else its strokes and False."""
+    one = context.annotations_of(index)
+    locked = one.locked_mask(context.group[index].shape)
+    if locked:
+        return locked, True
+    return (one.strokes, False) if one.strokes else None
+
+
+@image_step("features")
+def _shrunk(_context: Context, _index: int, values: Packed, finished: bool, shape: Shape) -> Bytes:
+    return stages.strokes.shrink(values.unpack(), shape, finished=finished)
+
+
+def _by_method(context: Context, index: int) -> Floats:
+    own, method = context.overrides, context.settings.masks.method
+    if index in own.coarse:
+        return (own.coarse[index].unpack() > 0).astype(np.float32)
+    if method == "network":
+        return photos.network_prior(context, index)
+    is_steered = own.side or own.superpixels or context.annotations_of(index).side_paint
+    if method == "mvsgc" or is_steered:
+        return clustering.clustered_mask(context, index)
+    return saliency(context, index)

@@ -1,0 +1,189 @@
+"""What every step is given: a group, its settings and the user's work, and results so far."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from napari_coseg.arrays import Bytes, digest
+from napari_coseg.document.annotations import Annotations, Overrides
+from napari_coseg.document.learned import Learned
+from napari_coseg.images.group import ImageGroup
+from napari_coseg.models import catalog
+from napari_coseg.pipeline import keys
+from napari_coseg.pipeline.cache import Cache
+from napari_coseg.pipeline.memo import Memo
+from napari_coseg.pipeline.survey import Fingerprint, Survey, attempt
+from napari_coseg.progress import Progress, silent
+from napari_coseg.settings import Settings
+
+_T = TypeVar("_T")
+_Step = TypeVar("_Step", bound=Callable[..., Any])
+_NO_ANNOTATIONS = Annotations()
+
+
+@dataclass(frozen=True)
+class Context:
+    """Copies made by `dataclasses.replace` share finished work, as far as their keys agree."""
+
+    group: ImageGroup
+    settings: Settings = field(default_factory=Settings)
+    annotations: Mapping[int, Annotations] = field(default_factory=dict)
+    overrides: Overrides = field(default_factory=Overrides)
+    learned: Learned | None = None
+    cache: Cache | None = None
+    progress: Progress = silent
+    memo: Memo = field(default_factory=Memo)
+    surveyed: Survey | None = None
+    """The survey of these very images, if another thread or process has made it."""
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(self)} | {"_derived": {}}
+
+    def annotations_of(self, index: int) -> Annotations:
+        """Return an image's annotations, which may be empty."""
+        return self.annotations.get(index, _NO_ANNOTATIONS)
+
+    def each(self, task: str, indices: Sequence[int]) -> Iterator[int]:
+        """Yield indices, reporting progress."""
+        for done, index in enumerate(indices):
+            self.progress(task, done, len(indices))
+            yield index
+
+    @property
+    def may_cluster(self) -> bool:
+        """Whether the settings or the user's maps call for MvSGC, the one step that sees all."""
+        is_painted = any(one.side_paint for one in self.annotations.values())
+        is_steered = is_painted or self.overrides.side or self.overrides.superpixels
+        method = self.settings.masks.method
+        is_wanted = method == "mvsgc" or (method == "auto" and bool(is_steered))
+        return is_wanted and not self.overrides.coarse
+
+    # The images
+
+    def photo(self, index: int) -> Bytes:
+        """Return an image as 8-bit RGB, of at most WORKING_PIXELS."""
+        member = self.group[index]
+        return self.memo.get(("photo", member), member.photo)
+
+    def fingerprints(self, indices: Sequence[int]) -> Iterator[tuple[int, Fingerprint | str]]:
+        """Yield each index with its image's fingerprint, or with why it is unreadable."""
+
+        def fingerprint(index: int) -> Fingerprint:
+            return Fingerprint(digest(self.photo(index)), self.group[index].content())
+
+        return attempt(self.group, fingerprint, indices)
+
+    def survey(self) -> Survey:
+        """Read every image, unless that has been done."""
+        count = len(self.group)
+
+        def read() -> Survey:
+            return Survey.of(self.fingerprints(range(count)), count, self.progress)
+
+        def recall() -> Survey:
+            return self.surveyed or self.memo.get(tuple(self.group), read, of_group=True)
+
+        return self._once("survey", recall)
+
+    # The keys
+
+    def image_key(self, stage: str, index: int) -> str:
+        """Return a name that changes whenever a stage's result for an image may."""
+
+        def compute() -> str:
+            upstream = sorted(keys.upstream_of(stage))
+            given = [self._user_inputs(name).get(index) for name in upstream]
+            return keys.hashed(self.shared_key(stage), self.survey().readable[index], given)
+
+        return self._once((stage, index), compute)
+
+    def group_key(self, stage: str) -> str:
+        """Return a name that changes whenever a stage's result for any image may."""
+
+        def compute() -> str:
+            # The indices tell copies of an image apart, if they have different annotations.
+            marked = [list(self._user_inputs(name)) for name in sorted(keys.upstream_of(stage))]
+            return keys.hashed(self.shared_key(stage), self._once("images", images), marked)
+
+        def images() -> str:
+            return keys.hashed(sorted(self.survey().readable.items()))
+
+        return self._once((stage, "group"), compute)
+
+    def shared_key(self, stage: str) -> str:
+        """Return a name for all that a stage reads, but for the image that it is working on."""
+
+        def compute() -> str:
+            readable = self.survey().readable
+            given = self._user_inputs(stage)
+            return keys.hashed(
+                [self.shared_key(name) for name in keys.STAGES[stage].upstream],
+                getattr(self.settings, stage, None),
+                sorted((readable[index], name) for index, name in given.items()),
+                self._other_inputs(stage),
+            )
+
+        return self._once(stage, compute)
+
+    def _other_inputs(self, stage: str) -> object:
+        """Return the weights that a stage uses, and the images that have a say in it."""
+        survey = self.survey()
+        match stage:
+            case "features":
+                return keys.program(), catalog.backbone_version(catalog.DEFAULT_BACKBONE)
+            case "saliency":
+                sample = [survey.readable[index] for index in survey.sample()]
+                return sample, self.learned, keys.network_version(self.settings.saliency.model)
+            case "views":
+                return catalog.backbone_version(self.settings.views.backbone)
+            case "mvsgc" if self.may_cluster:
+                return list(survey.readable.values())
+        return None
+
+    def _user_inputs(self, stage: str) -> dict[int, str]:
+        """Return a name for what the user has given a stage, for each image that has any."""
+
+        def compute() -> dict[int, str]:
+            indices = set(self.annotations).union(*vars(self.overrides).values())
+            names = {
+                index: keys.user_input(stage, index, self.annotations_of(index), self.overrides)
+                for index in sorted(indices & self.survey().readable.keys())
+            }
+            return {index: name for index, name in names.items() if name}
+
+        return self._once((stage, "given"), compute)
+
+    def _once(self, name: Hashable, compute: Callable[[], _T]) -> _T:
+        if name not in self._derived:
+            self._derived[name] = compute()
+        return cast(_T, self._derived[name])
+
+
+def image_step(stage: str) -> Callable[[_Step], _Step]:
+    """Keep the result of a function of (context, index, ...) for as long as its key holds."""
+
+    def decorate(function: _Step) -> _Step:
+        @wraps(function)
+        def remembered(context: Context, index: int, *arguments: Hashable) -> Any:
+            key = function, context.image_key(stage, index), arguments
+            return context.memo.get(key, lambda: function(context, index, *arguments))
+
+        return cast(_Step, remembered)
+
+    return decorate
+
+
+def group_step(stage: str) -> Callable[[_Step], _Step]:
+    """Keep the result of a function of (context, ...) for as long as the group's key holds."""
+
+    def decorate(function: _Step) -> _Step:
+        @wraps(function)
+        def remembered(context: Context, *arguments: Hashable) -> Any:
+            key = function, context.group_key(stage), arguments
+            return context.memo.get(key, lambda: function(context, *arguments), of_group=True)
+
+        return cast(_Step, remembered)
+
+    return decorate

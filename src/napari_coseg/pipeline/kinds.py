@@ -1,0 +1,35 @@
+"""All that differs between photos and microscopy fields before any stroke is drawn."""
+
+from typing import Protocol
+
+from napari_coseg.arrays import Bools, Bytes, Floats, Ints
+from napari_coseg.pipeline import fields, photos
+from napari_coseg.pipeline.context import Context
+from napari_coseg.pipeline.routing import Kind, kind_of
+
+
+class Treatment(Protocol):
+    """The modules `photos` and `fields` each have these."""
+
+    NEEDS_EDGE_NETWORK: bool
+
+    def working_image(self, context: Context, index: int) -> Bytes: ...
+    def object_width(self, context: Context, index: int) -> float: ...
+    def superpixel_grid(self, context: Context, index: int) -> tuple[Bytes, int]: ...
+    def split(self, context: Context, index: int, mask: Bools) -> Ints: ...
+    def confidence(
+        self, context: Context, index: int, probability: Floats, is_taught: bool
+    ) -> float: ...
+
+
+_TREATMENTS: dict[Kind, Treatment] = {Kind.PHOTO: photos, Kind.FIELD: fields}
+
+
+def treatment(context: Context, index: int) -> Treatment:
+    """Return how an image is treated."""
+    return _TREATMENTS[kind_of(context, index)]
+
+
+def working_image(context: Context, index: int) -> Bytes:
+    """Return an image as 8-bit RGB at working size, the size of every stage's map."""
+    return treatment(context, index).working_image(context, index)

@@ -1,0 +1,179 @@
+"""The stages in order, each run on demand and only when its key has changed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, Self
+
+from threadpoolctl import ThreadpoolController
+
+from napari_coseg import stages
+from napari_coseg.arrays import Bools, Bytes, Floats, Ints
+from napari_coseg.document.learned import Learned
+from napari_coseg.document.results import ImageResult
+from napari_coseg.document.work import Work
+from napari_coseg.images.group import ImageGroup
+from napari_coseg.pipeline import (
+    clustering,
+    coarse,
+    correction,
+    kinds,
+    plan,
+    refinement,
+    results,
+    saliency,
+)
+from napari_coseg.pipeline.cache import Store
+from napari_coseg.pipeline.context import Context
+from napari_coseg.pipeline.plan import Plan
+from napari_coseg.pipeline.results import Wanted
+from napari_coseg.pipeline.survey import attempt
+
+
+class Pipeline(Context):
+    """Each method gives a stage's result for the image of that index, or for the group.
+
+    Maps have the working size, which `image` shows, unless a method says otherwise.
+
+    Examples
+    --------
+    >>> from napari_coseg import Settings
+    >>> from napari_coseg.api import prepare
+    >>> pipeline = prepare("photos", Settings())
+    >>> pipeline.saliency(0).shape == pipeline.image(0).shape[:2]
+    True
+    """
+
+    @classmethod
+    def of(cls, group: ImageGroup, work: Work, **keywords: Any) -> Self:
+        """Return the pipeline for a document's work. Keywords give its other fields."""
+        return cls(group, work.settings, work.annotations, work.overrides, work.learned, **keywords)
+
+    # The stages
+
+    def image(self, index: int) -> Bytes:
+        """Return the (Y, X, 3) uint8 image: a photo shrunk, or a field at its objects' scale."""
+        return kinds.working_image(self, index)
+
+    def saliency(self, index: int) -> Floats:
+        """Return the (Y, X) prior probability of the object."""
+        return saliency.saliency(self, index)
+
+    def superpixels(self, index: int) -> Ints:
+        """Return a (y, x) map of N superpixels, at a resolution of its own."""
+        return clustering.superpixels(self, index)
+
+    def side(self, index: int) -> Bytes:
+        """Return the (N,) labels of the superpixels: 0 missing, 1 background or 2 object."""
+        return clustering.side(self, index)
+
+    def views(self, index: int) -> list[Floats]:
+        """Return an (N, D) description of the superpixels for each chosen view."""
+        return clustering.views(self, index)
+
+    def clustering(self) -> "stages.mvsgc.Clustering":
+        """Return the group's MvSGC clustering."""
+        return clustering.clustering(self)
+
+    def coarse(self, index: int) -> Floats:
+        """Return the chosen method's (Y, X) probability of the object."""
+        return coarse.coarse(self, index)
+
+    def corrected(self, index: int) -> Floats:
+        """Return the (Y, X) probability after the group's strokes and locked masks."""
+        return correction.corrected(self, index).probability
+
+    def refined(self, index: int) -> Bytes:
+        """Return the final probability as 0..255, at the image's own size."""
+        return refinement.refined(self, index)
+
+    def instances(self, index: int, mask: Bools) -> Ints:
+        """Return the objects of a mask of the image's own size, numbered from 1."""
+        return kinds.treatment(self, index).split(self, index, mask)
+
+    def result(
+        self, index: int, *, probability: bool = False, instances: bool = False
+    ) -> ImageResult:
+        """Return the mask and its confidence, with the further maps that are asked for."""
+        return results.result(self, index, Wanted(probability, instances))
+
+    # What the stages have found out
+
+    def uncertainty(self, index: int) -> Floats:
+        """Return a (Y, X) map in 0..1 of where a stroke would tell most."""
+        is_open = not self.annotations_of(index).is_locked
+        return stages.confidence.doubt(self.corrected(index)) * is_open
+
+    def plan(self) -> Plan:
+        """Return how the group is masked."""
+        return plan.plan(self)
+
+    def classes(self) -> tuple[int, ...]:
+        """Return the classes' numbers: 2 for the object, then any further ones."""
+        return correction.classes(self)
+
+    def to_learned(self) -> Learned:
+        """Return what another group needs in order to be masked as this one is."""
+        return correction.learned(self)
+
+    # Whole runs
+
+    def run(self, urgent: Callable[[], int] = lambda: -1, *, refines: bool = True) -> Iterator[int]:
+        """Yield the readable images' indices for the caller to work on, reporting progress.
+
+        The image that `urgent` names comes next if it is still to do.
+        """
+        with self._working(refines):
+            to_do = dict.fromkeys(reversed(self.survey().order()))
+            for _ in self.each("Masking" if refines else "Working", range(len(to_do))):
+                index = urgent()
+                if index not in to_do:
+                    index = next(reversed(to_do))
+                del to_do[index]
+                yield index
+
+    def results(
+        self, indices: Sequence[int], wanted: Wanted
+    ) -> Iterator[tuple[int, ImageResult | str]]:
+        """Yield each index with its `result`, or with why its file can no longer be read."""
+        with self._working(refines=True):
+            yield from attempt(self.group, lambda i: results.result(self, i, wanted), indices)
+
+    def all_results(
+        self, wanted: Wanted, journal: Store | None = None
+    ) -> Iterator[tuple[int, ImageResult | str]]:
+        """Yield `results` for every readable image, reporting progress.
+
+        What the `journal` holds is not made again, and it ends up with exactly this run's results.
+        """
+        order, to_do = self.survey().order(), []
+        keys = {index: self.image_key("refine", index) for index in order} if journal else {}
+        done = 0
+        for index in order:
+            self.progress("Masking", done, len(order))
+            stored = results.read(journal, keys[index], wanted) if journal else None
+            if stored is None:
+                to_do.append(index)
+            else:
+                done += 1
+                yield index, stored
+        for index, found in self.results(to_do, wanted):
+            if journal and not isinstance(found, str):
+                results.write(journal, keys[index], found)
+            yield index, found
+            done += 1
+            self.progress("Masking", done, len(order))
+        if journal:
+            journal.keep_only(set(keys.values()))
+
+    def _working(self, refines: bool) -> AbstractContextManager[object]:
+        """Check that the work can be done, and return the context to do it in."""
+        if refines:
+            stages.refinement.require(self.settings.refine.method)
+        # The matrices outside torch are small, and idle BLAS threads would spin on its cores.
+        return _openblas().limit(limits=1)
+
+
+@cache
+def _openblas() -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas")

@@ -1,0 +1,88 @@
+"""Finished results: making each image's, and keeping them on disk under their keys."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_coseg.arrays import Packed
+from napari_coseg.document.results import ImageResult
+from napari_coseg.pipeline import coarse, correction, kinds, refinement
+from napari_coseg.pipeline.cache import Cache, Store
+from napari_coseg.pipeline.context import Context, image_step
+
+_MAPS = ("mask", "probability", "instances")
+
+
+class Wanted(NamedTuple):
+    """Which of a result's optional maps to make."""
+
+    probability: bool = False
+    instances: bool = False
+
+
+def confidence(context: Context, index: int) -> float:
+    """Return the IoU, from 0 to 1, that an image's mask is expected to have."""
+    one = context.annotations_of(index)
+    if one.is_locked or one.imported:
+        return 1.0
+    probability, _, is_taught = correction.corrected(context, index)
+    return kinds.treatment(context, index).confidence(context, index, probability, is_taught)
+
+
+@image_step("refine")
+def result(context: Context, index: int, wanted: Wanted) -> ImageResult:
+    """Return an image's result, from the cache if it is there."""
+    cache, key = cache_of_results(context), context.image_key("refine", index)
+    found = read(cache, key, wanted) if cache else None
+    if found is None:
+        found = _compute(context, index, wanted)
+        if cache:
+            write(cache, key, found)
+    return found
+
+
+def cache_of_results(context: Context) -> Cache | None:
+    """Return the cache, unless the user has given maps: those change with every stroke."""
+    return None if context.annotations or context.overrides else context.cache
+
+
+def write(store: Store, key: str, found: ImageResult) -> None:
+    """Keep a result under a key."""
+    arrays: dict[str, Any] = {"confidence": found.confidence, "stranger": found.stranger}
+    for name in _MAPS:
+        packed = getattr(found, name)
+        if packed:
+            arrays[name] = np.frombuffer(packed.content, np.uint8)
+            arrays[f"{name} like"] = np.empty((0, *packed.shape), packed.dtype)
+    store.write(key, arrays)
+
+
+def read(store: Store, key: str, wanted: Wanted) -> ImageResult | None:
+    """Return the result kept under a key, if it has the maps that are wanted."""
+    arrays = store.read(key) or {}
+    with contextlib.suppress(KeyError):
+        maps = {}
+        for name, is_wanted in zip(_MAPS, (True, *wanted), strict=True):
+            if is_wanted:
+                like = arrays[f"{name} like"]
+                maps[name] = Packed(arrays[name].tobytes(), like.shape[1:], like.dtype.str)
+        return ImageResult(
+            confidence=float(arrays["confidence"]), stranger=bool(arrays["stranger"]), **maps
+        )
+    return None
+
+
+def _compute(context: Context, index: int, wanted: Wanted) -> ImageResult:
+    probability = refinement.refined(context, index)
+    mask = refinement.mask(context, index, probability)
+    instances = None
+    if wanted.instances:
+        instances = Packed.of(kinds.treatment(context, index).split(context, index, mask > 0))
+    return ImageResult(
+        Packed.of(mask),
+        confidence(context, index),
+        coarse.is_stranger(context, index) and not mask.any(),
+        Packed.of(probability) if wanted.probability else None,
+        instances,
+    )

@@ -1,0 +1,99 @@
+"""Read every image of a group once, to learn which can be read and what each holds."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
+from typing import NamedTuple, TypeVar
+
+from napari_coseg.errors import CosegError, UnreadableImageError
+from napari_coseg.images.group import ImageGroup
+from napari_coseg.progress import Progress
+
+MOST_SAMPLED = 24
+"""No step but the clustering sees more of a group than this many images, and the marked ones."""
+_LARGE, _AT_ONCE = 2_000_000, 2
+_T = TypeVar("_T")
+
+
+class Fingerprint(NamedTuple):
+    """Two names for an image."""
+
+    appearance: str
+    """Of its pixels at working size, whatever file they come from."""
+    content: str
+    """Of all its values, at full size and depth."""
+
+
+class Survey(NamedTuple):
+    """What reading a group has shown."""
+
+    readable: dict[int, Fingerprint]
+    """In the order of the fingerprints, which does not depend on the order of the images."""
+    failures: dict[int, str]
+    """Why each of the other images cannot be read."""
+
+    @classmethod
+    def of(
+        cls, readings: Iterable[tuple[int, Fingerprint | str]], count: int, progress: Progress
+    ) -> "Survey":
+        """Collect each image's fingerprint, or its failure."""
+        readable, failures = {}, {}
+        progress("Reading images", 0, count)
+        for done, (index, found) in enumerate(readings, 1):
+            if isinstance(found, str):
+                failures[index] = found
+            else:
+                readable[index] = found
+            progress("Reading images", done, count)
+        if not readable:
+            others = f" Nor any of the other {len(failures) - 1}." if len(failures) > 1 else ""
+            raise CosegError(failures[0] + others)
+        return cls(dict(sorted(readable.items(), key=lambda item: item[::-1])), failures)
+
+    def sample(self, size: int = MOST_SAMPLED, first: Sequence[int] = ()) -> list[int]:
+        """Return up to `size` different images, chosen by content, starting with `first`."""
+        preferred = sorted(self.readable.keys() & first, key=self.readable.__getitem__)
+        chosen: dict[str, int] = {}
+        for index in chain(preferred, self.readable):
+            if len(chosen) == size:
+                break
+            chosen.setdefault(self.readable[index].appearance, index)
+        return list(chosen.values())
+
+    def order(self) -> list[int]:
+        """Return the readable images: those that group steps leave in memory, then all in turn."""
+        return list(dict.fromkeys([*self.sample(), *sorted(self.readable)]))
+
+    def are_alike(self, one: int, other: int) -> bool:
+        """Say whether two images are copies of each other."""
+        return self.readable[one].appearance == self.readable[other].appearance
+
+
+def attempt(
+    group: ImageGroup, work: Callable[[int], _T], indices: Iterable[int]
+) -> Iterator[tuple[int, _T | str]]:
+    """Yield each index with the result of some work on it, or with why it cannot be read.
+
+    Large pictures go two at a time, since decoding one keeps only one core busy. The first
+    goes alone, and does what concerns the group.
+    """
+
+    def tried(index: int) -> tuple[int, _T | str]:
+        try:
+            return index, work(index)
+        except UnreadableImageError as error:
+            return index, group[index].failure(error)
+
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        started: deque[Future[tuple[int, _T | str]]] = deque()
+        for done, index in enumerate(indices):
+            member = group[index]
+            if done and not member.place and math.prod(member.shape) > _LARGE:
+                started.append(threads.submit(tried, index))
+                if len(started) > _AT_ONCE:
+                    yield started.popleft().result()
+            else:
+                yield tried(index)
+        yield from (future.result() for future in started)

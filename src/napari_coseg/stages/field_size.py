@@ -1,0 +1,80 @@
+"""Measure how wide a group's objects are, by letting the field network vote at every scale."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from napari_coseg.arrays import Floats, resize, shape_of
+from napari_coseg.images.intensity import grey_of, levels
+from napari_coseg.stages import field
+
+OCTAVES = np.arange(0, 11, 1 / 16)
+"""The base-2 logarithms of the widths that can be voted for."""
+_PROBE = 160
+"""The side of the part that is looked at, at each scale."""
+_SMALLEST = 48
+_TRUST_POWER = 6
+_SPREAD = 0.35
+"""In octaves. Votes this close support each other."""
+_SHARPNESS = 4
+_SPECK = 0.08
+"""Of the area of a disc as wide as the typical object."""
+_LEAST_CORE = 0.45
+"""The network gives a real object at least this depth somewhere."""
+
+
+def votes(image: Floats, least_contrast: float = 0.0) -> Floats:
+    """Return how much of a (Y, X, 3) float image is trusted to hold objects of each of OCTAVES."""
+    total = np.zeros(len(OCTAVES))
+    for scale, part in _probes(image, least_contrast):
+        maps = field.predict(part)
+        octaves = np.log2(maps.width / scale).clip(OCTAVES[0], OCTAVES[-1])
+        bins = np.rint(octaves / OCTAVES[1]).astype(int).ravel()
+        weights = maps.trust.ravel() ** _TRUST_POWER
+        total += np.bincount(bins, weights, len(OCTAVES)) / weights.size
+    return total
+
+
+def typical_width(of_images: Sequence[Floats]) -> float:
+    """Return the width in pixels that a sample's `votes` agree on. It follows them smoothly."""
+    support = gaussian_filter1d(np.sum(of_images, axis=0), _SPREAD / OCTAVES[1], mode="constant")
+    if not support.max() > 0:
+        return field.BEST_WIDTH
+    return float(2 ** np.average(OCTAVES, weights=(support / support.max()) ** _SHARPNESS))
+
+
+def without_specks(probability: Floats, depth: Floats, object_width: float) -> Floats:
+    """Doubt whatever has no core, or lies inside the frame and is far smaller than an object."""
+    count, regions, stats, _ = cv2.connectedComponentsWithStats((probability >= 0.5).view(np.uint8))
+    labels = np.asarray(regions, np.int32)
+    is_speck = stats[:, cv2.CC_STAT_AREA] < _SPECK * np.pi / 4 * object_width**2
+    is_speck[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = False
+    is_speck |= np.bincount(labels[depth > _LEAST_CORE], minlength=count) == 0
+    is_speck[0] = False
+    return np.where(is_speck[labels], 0.3 * probability, probability)
+
+
+def _probes(image: Floats, least_contrast: float) -> Iterator[tuple[float, Floats]]:
+    """Yield each scale, with the network's input for the image's busiest part at it."""
+    scale = 1.0
+    while True:
+        measured = levels(image)
+        measured = measured._replace(contrast=max(measured.contrast, least_contrast))
+        yield scale, field.normalise_by(image[_busiest_part(image)], measured)
+        if max(shape_of(image)) <= _PROBE or min(shape_of(image)) < 2 * _SMALLEST:
+            return
+        scale, image = scale / 2, resize(image, field.scaled(shape_of(image), 0.5))
+
+
+def _busiest_part(image: Floats) -> tuple[slice, slice]:
+    """Return the window with the most detail."""
+    cells = field.scaled(shape_of(image), 1 / 8)
+    grey = resize(grey_of(image), cells)
+    detail = np.abs(grey - cv2.medianBlur(grey, 5))
+    detail = np.minimum(detail, np.quantile(detail, 0.98))  # Lettering and debris count no more.
+    busy = cv2.blur(detail, (_PROBE // 8,) * 2, borderType=cv2.BORDER_CONSTANT)
+    middle = 8 * np.array(np.unravel_index(busy.argmax(), cells)) + 4
+    top, left = np.clip(middle - _PROBE // 2, 0, np.maximum(np.array(shape_of(image)) - _PROBE, 0))
+    return np.s_[top : top + _PROBE, left : left + _PROBE]

@@ -1,0 +1,1 @@
+"""What the networks are trained on: real examples, and scenes made up from them."""

@@ -1,0 +1,1 @@
+"""From napari's layers to groups of images, and from results to layers."""

@@ -1,0 +1,98 @@
+"""The layer that each stage makes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels, Layer
+from napari.utils.colormaps import DirectLabelColormap
+
+from napari_coseg.arrays import Array
+from napari_coseg.pipeline.pipeline import Pipeline
+
+BACKGROUND_COLOUR, OBJECT_COLOUR = "#3d7bff", "#ffd400"
+CLASS_COLOURS = ("#ff5a36", "#b56bff", "#7ddf2e", "#ff8fc7", "#c98a4b", "#8fe3ff") * 3
+_MASK = "#00e5c3"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Style:
+    """How one of our layers looks."""
+
+    title: str
+    kind: type[Layer] = Labels
+    dtype: type[np.generic] = np.uint8
+    look: dict[str, Any] = field(default_factory=dict)
+    """Attributes to set on the new layer."""
+    covers: bool = False
+    """Whether it hides so much of the image that only one such layer should show at a time."""
+
+
+@dataclass(frozen=True)
+class Output(Style):
+    """A layer that a stage fills, and how to compute one image of it."""
+
+    stage: str
+    compute: Callable[[Pipeline, int], Array]
+
+
+def colours(*of_labels: str) -> DirectLabelColormap:
+    """Return a colour map for the labels from 1 on. Any further label is white."""
+    named: dict[Any, Any] = {None: "white", **dict(enumerate(["transparent", *of_labels]))}
+    return DirectLabelColormap(color_dict=named)
+
+
+OUTPUTS = {
+    "saliency": Output(
+        "saliency",
+        lambda pipeline, i: (255 * pipeline.saliency(i)).round().astype(np.uint8),
+        title="saliency",
+        kind=Image,
+        look={"colormap": "inferno", "opacity": 0.6, "contrast_limits": (0, 255)},
+        covers=True,
+    ),
+    "superpixels": Output(
+        "superpixels",
+        lambda pipeline, i: pipeline.superpixels(i) + 1,
+        title="superpixels",
+        dtype=np.uint16,
+        look={"contour": 1, "editable": False, "opacity": 0.6, "colormap": colours()},
+    ),
+    "side": Output(
+        "side",
+        lambda pipeline, i: pipeline.side(i)[pipeline.superpixels(i)],
+        title="side information",
+        look={"colormap": colours(BACKGROUND_COLOUR, OBJECT_COLOUR), "opacity": 0.45},
+        covers=True,
+    ),
+    "masks": Output(
+        "masks",
+        lambda pipeline, i: (pipeline.coarse(i) >= 0.5).view(np.uint8),
+        title="coarse masks",
+        look={"colormap": colours("#ff5ad1"), "opacity": 0.45},
+        covers=True,
+    ),
+    "uncertainty": Output(
+        "strokes",
+        lambda pipeline, i: (255 * pipeline.uncertainty(i)).round().astype(np.uint8),
+        title="uncertainty",
+        kind=Image,
+        look={"colormap": "magenta", "blending": "additive", "contrast_limits": (0, 255)},
+    ),
+    "refine": Output(
+        "refine",
+        lambda pipeline, i: pipeline.result(i).mask.unpack(),
+        title="masks",
+        look={"colormap": colours(_MASK, _MASK, *CLASS_COLOURS), "opacity": 0.5},
+    ),
+}
+
+STYLES: dict[str, Style] = {
+    **OUTPUTS,
+    "instances": Style(title="instances", dtype=np.uint32, look={"editable": False}),
+    "strokes": Style(
+        title="strokes",
+        look={"colormap": colours(BACKGROUND_COLOUR, OBJECT_COLOUR, *CLASS_COLOURS), "opacity": 1},
+    ),
+}
