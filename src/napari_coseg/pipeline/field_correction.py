@@ -21,7 +21,7 @@ def correct(
 
 def learn(context: Context, teachers: tuple[int, ...], classes: tuple[int, ...]) -> Learned:
     """Return what another group needs in order to be masked as this one is."""
-    sizes = fields.sizes(context)
+    sizes = fields.group_sizes(context)
     return LearnedField(sizes.scale, _weights(context, teachers, classes), sizes.object_width)
 
 

@@ -1,4 +1,4 @@
-"""How microscopy fields are treated: one object width for the group, and two scales for each."""
+"""How microscopy fields are treated: their object width, and the two scales that suit it."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ _FAINTEST = 0.12
 
 
 class Sizes(NamedTuple):
-    """How a group's fields are looked at."""
+    """How a field is looked at."""
 
     scale: float
     """The working scale, at which every stage's map is made."""
@@ -48,7 +48,7 @@ def working_image(context: Context, index: int) -> Bytes:
 
 def object_width(context: Context, index: int) -> float:
     """Return the width of a typical object, in pixels of the `working_image`."""
-    scale, width = sizes(context)
+    scale, width = sizes(context, index)
     return width * _shape_at(context, index, scale)[0] / context.group[index].shape[0]
 
 
@@ -81,27 +81,34 @@ def prior(context: Context, index: int) -> Floats:
 
 
 @group_step("saliency")
-def sizes(context: Context) -> Sizes:
-    """Return the sizes that the settings name or that were learned, or else measure them."""
-    scale, width = context.settings.saliency.scale, context.settings.saliency.object_width
-    if isinstance(context.learned, LearnedField):
-        scale, width = scale or context.learned.scale, width or context.learned.object_width
-    if not width:
-        chosen = context.each("Measuring the objects", routing.sample(context, routing.Kind.FIELD))
-        width = stages.field_size.typical_width([_width_votes(context, i) for i in chosen])
-    return Sizes(scale or max(stages.field.scales_for(width)), width)
+def group_sizes(context: Context) -> Sizes:
+    """Return the sizes of the group's typical field."""
+    width = _given_width(context) or stages.field_size.typical_width(_group_votes(context).mean)
+    return _sizes_for(context, width)
+
+
+@image_step("saliency")
+def sizes(context: Context, index: int) -> Sizes:
+    """Return one field's sizes: the group's, unless its files differ in magnification."""
+    if _given_width(context) or context.group[index].place:
+        return group_sizes(context)
+    of_group, own_share = _group_votes(context)
+    if not own_share:
+        return group_sizes(context)
+    votes = own_share * _width_votes(context, index) + (1 - own_share) * of_group
+    return _sizes_for(context, stages.field_size.typical_width(votes))
 
 
 def normalised(context: Context, index: int, scale: float | None = None) -> Floats:
     """Return a field as its network takes it, by default at the working scale."""
-    shape = _shape_at(context, index, scale or sizes(context).scale)
+    shape = _shape_at(context, index, scale or sizes(context, index).scale)
     return _normalised(context, index, shape, _least_contrast(context, index))
 
 
 @image_step("saliency")
 def predict(context: Context, index: int) -> Prediction:
     """Run the network at the scales that suit the object width, and join its maps."""
-    width, told = sizes(context).object_width, context.settings.saliency.scale
+    width, told = sizes(context, index).object_width, context.settings.saliency.scale
     weights = {told: 1.0} if told else stages.field.scales_for(width)
     found = []
     for scale in weights:
@@ -130,6 +137,24 @@ def _values(context: Context, index: int, shape: Shape) -> Floats:
 
 def _shape_at(context: Context, index: int, scale: float) -> Shape:
     return shrunk(stages.field.scaled(context.group[index].shape, scale), MOST_PIXELS)
+
+
+def _given_width(context: Context) -> float:
+    """Return the width that the settings name or that was learned, or 0."""
+    learned = context.learned.object_width if isinstance(context.learned, LearnedField) else 0.0
+    return context.settings.saliency.object_width or learned
+
+
+def _sizes_for(context: Context, width: float) -> Sizes:
+    learned = context.learned.scale if isinstance(context.learned, LearnedField) else 0.0
+    scale = context.settings.saliency.scale or learned or max(stages.field.scales_for(width))
+    return Sizes(scale, width)
+
+
+@group_step("saliency")
+def _group_votes(context: Context) -> "stages.field_size.GroupVotes":
+    chosen = context.each("Measuring the objects", routing.sample(context, routing.Kind.FIELD))
+    return stages.field_size.of_group([_width_votes(context, index) for index in chosen])
 
 
 def _width_votes(context: Context, index: int) -> Floats:

@@ -38,7 +38,7 @@ class Plan(NamedTuple):
 def plan(context: Context) -> Plan:
     """Return how the group is masked."""
     kinds = routing.kinds_present(context)
-    scale, width = fields.sizes(context) if Kind.FIELD in kinds else (1.0, 0.0)
+    scale, width = fields.group_sizes(context) if Kind.FIELD in kinds else (1.0, 0.0)
     methods = dict.fromkeys(_method(context, kind, width) for kind in kinds)
     description = " and ".join(methods)
     if context.learned:

@@ -17,8 +17,11 @@ from napari_coseg.models.loading import device, shipped
 
 TILE = 1024
 LARGEST_SCALE = 2.0
-BEST_WIDTH = 14.0
-"""The width in pixels at which the network sees objects best, for the time that it takes."""
+_SEEN_WIDTHS = {4: 8, 8: 8, 11: 11, 22: 17, 90: 30}
+"""For some widths of object, how wide the network should see them, in pixels.
+
+Seen wider, they have finer outlines. But it takes longer, and enlarging also enlarges the noise.
+"""
 
 
 class FieldMaps(NamedTuple):
@@ -104,7 +107,9 @@ def scales_for(object_width: float) -> dict[float, float]:
 
     The larger comes first. The weights change smoothly with the width, and so do joined masks.
     """
-    octave = math.log2(min(BEST_WIDTH / object_width, LARGEST_SCALE))
+    true_widths, seen_widths = np.log2(list(_SEEN_WIDTHS.items())).T
+    seen = np.interp(math.log2(object_width), true_widths, seen_widths)
+    octave = min(round(float(seen) - math.log2(object_width), 6), math.log2(LARGEST_SCALE))
     above = math.ceil(octave)
     weights = {2.0**above: 1 - (above - octave), 2.0 ** (above - 1): above - octave}
     return {scale: weight for scale, weight in weights.items() if weight > 0}

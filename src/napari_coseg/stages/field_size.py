@@ -1,6 +1,7 @@
 """Measure how wide a group's objects are, by letting the field network vote at every scale."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from napari_coseg.arrays import Floats, resize, shape_of
 from napari_coseg.images.intensity import grey_of, levels
+from napari_coseg.models.field_net import MIDDLE_WIDTH
 from napari_coseg.stages import field
 
 OCTAVES = np.arange(0, 11, 1 / 16)
@@ -19,10 +21,21 @@ _TRUST_POWER = 6
 _SPREAD = 0.35
 """In octaves. Votes this close support each other."""
 _SHARPNESS = 4
+_DISAGREEMENT = 0.35, 0.7
+"""In octaves. As a group's images differ by this much, each comes to measure its own width."""
+_MOST_OWN_SHARE = 0.95
 _SPECK = 0.08
 """Of the area of a disc as wide as the typical object."""
 _LEAST_CORE = 0.45
 """The network gives a real object at least this depth somewhere."""
+
+
+class GroupVotes(NamedTuple):
+    """What a group's sample says of the width."""
+
+    mean: Floats
+    own_share: float
+    """How much an image's own votes should count: 0 where the sample agrees."""
 
 
 def votes(image: Floats, least_contrast: float = 0.0) -> Floats:
@@ -33,16 +46,25 @@ def votes(image: Floats, least_contrast: float = 0.0) -> Floats:
         octaves = np.log2(maps.width / scale).clip(OCTAVES[0], OCTAVES[-1])
         bins = np.rint(octaves / OCTAVES[1]).astype(int).ravel()
         weights = maps.trust.ravel() ** _TRUST_POWER
-        total += np.bincount(bins, weights, len(OCTAVES)) / weights.size
+        total += np.bincount(bins, weights, len(OCTAVES)) / _PROBE**2
     return total
 
 
-def typical_width(of_images: Sequence[Floats]) -> float:
-    """Return the width in pixels that a sample's `votes` agree on. It follows them smoothly."""
-    support = gaussian_filter1d(np.sum(of_images, axis=0), _SPREAD / OCTAVES[1], mode="constant")
+def typical_width(votes: Floats) -> float:
+    """Return the width in pixels that `votes` agree on. It follows them smoothly."""
+    support = gaussian_filter1d(votes, _SPREAD / OCTAVES[1], mode="constant")
     if not support.max() > 0:
-        return field.BEST_WIDTH
+        return MIDDLE_WIDTH
     return float(2 ** np.average(OCTAVES, weights=(support / support.max()) ** _SHARPNESS))
+
+
+def of_group(of_images: Sequence[Floats]) -> GroupVotes:
+    """Join the `votes` of a group's images."""
+    mean = np.mean(of_images, axis=0)
+    widths = np.array([typical_width(one) for one in of_images])
+    deviations = np.abs(np.log2(widths / typical_width(mean)))
+    disagreement = np.average(deviations, weights=np.sqrt(np.sum(of_images, axis=1)) + 1e-9)
+    return GroupVotes(mean, float(np.interp(disagreement, _DISAGREEMENT, (0, _MOST_OWN_SHARE))))
 
 
 def without_specks(probability: Floats, depth: Floats, object_width: float) -> Floats:

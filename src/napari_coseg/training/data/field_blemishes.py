@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_coseg.arrays import Floats, Ints, resize
 from napari_coseg.images.intensity import grey_of
+from napari_coseg.training.data.field_targets import typical_width
 from napari_coseg.training.data.textures import SIDE, Rng, blur, clouds, log_uniform
 
 Scene = tuple[Floats, Ints]
@@ -26,7 +27,7 @@ def blemish(rng: Rng, image: Floats, labels: Ints, *, is_real: bool) -> Scene:
         image = _debris(rng, image, labels)
     if rng.random() < 0.5:
         image = _uneven_light(rng, image)
-    if rng.random() < 0.17:
+    if rng.random() < 0.2:
         image, labels = _field_stop(rng, image, labels)
     if rng.random() < 0.15:
         image = blur(image, rng.uniform(0.6, 1.6))
@@ -87,12 +88,13 @@ def _uneven_light(rng: Rng, image: Floats) -> Floats:
 
 def _field_stop(rng: Rng, image: Floats, labels: Ints) -> Scene:
     """Black out all but a round or squarish opening: a diaphragm, a well or a dish."""
-    reach, power = log_uniform(rng, 0.35, 1.6), rng.choice([2, 2, 3, 5]).item()
+    least_reach = min(0.35, max(0.12, 3 * typical_width(labels) / SIDE)) if labels.any() else 0.35
+    reach, power = log_uniform(rng, least_reach, 1.3), rng.choice([2, 2, 3, 5]).item()
     turn, shift = 7 * rng.random(), max(0, reach - 0.5) + rng.uniform(0, 0.25)
     down, across = 0.5 + shift * float(np.sin(turn)), 0.5 + shift * float(np.cos(turn))
     radius = (np.abs(_Y - down) ** power + np.abs(_X - across) ** power) ** (1 / power) / reach
     opening = blur(radius < 1, log_uniform(rng, 0.6, 5))
-    light = opening * np.exp(-1.5 * rng.random() ** 2 * radius**2) + rng.uniform(0, 0.06)
+    light = opening * np.exp(-1.5 * rng.random() * radius**2) + rng.uniform(0, 0.06)
     if rng.random() < 0.2:  # The glint of a dish's wall.
         light += rng.uniform(-0.5, 1) * np.exp(-(((radius - 1) * reach * 60) ** 2))
     return image * light[..., None], labels * (opening > 0.55)

@@ -65,6 +65,24 @@ def _spread_cell(rng: Rng, radius: float, style: float) -> Floats:
     return radius * reach[:, None] * _CIRCLE * [1, 0.85]
 
 
+def _branched_cell(rng: Rng, radius: float, style: float) -> Floats:
+    """A small body with a few long, thin and bent processes, as of a neuron or a fibroblast."""
+    count = int(rng.integers(2, 4 + 3 * style))
+    directions = (np.arange(count) + rng.normal(0, 0.15, count)) * 2 * np.pi / count
+    along = np.linspace(0, 1, 12)
+    sides = []
+    for direction in directions:
+        length = radius * rng.uniform(1.5, 5 + 7 * style)
+        heading = direction + rng.normal(0, 0.5) * along + 0.15 * np.sin(9 * rng.random() * along)
+        steps = np.column_stack([np.cos(heading), np.sin(heading)])
+        middle = 0.6 * radius * steps[0] + np.cumsum(steps, 0) * length / len(along)
+        tip = max(0.7, radius * rng.uniform(0.05, 0.3))
+        half_widths = tip + 0.6 * radius * np.exp(-along * length / radius / rng.uniform(0.4, 2))
+        across = steps[:, ::-1] * [-1, 1] * half_widths[:, None]
+        sides += [middle - across, (middle + across)[::-1]]
+    return np.vstack(sides)
+
+
 def _place(labels: Ints, outline: Floats, number: int, tolerance: float) -> int:
     """Draw an object behind the others, unless they hide too much of it. Return its new pixels."""
     left, top = np.maximum(outline.min(0).astype(int), 0)
@@ -100,7 +118,7 @@ def _scattered(shape: Outline, most_spread: float) -> Layout:
             turn = 7 * rng.random()
             beside = place + 2.1 * radius * np.array([-np.sin(turn), np.cos(turn)])
             place = beside if rng.random() < clumping else rng.uniform(0, SIDE, 2)
-            outline = shape(rng, radius * rng.lognormal(0, spread), style)
+            outline = shape(rng, max(1.2, radius * rng.lognormal(-(spread**2), spread)), style)
             room -= _place(labels, _turned(outline, turn) + place, number, 0.25)
             if room < 0:
                 break
@@ -162,8 +180,9 @@ def centred(rng: Rng, radius: float) -> Ints:
 
 
 nuclei = _scattered(_blob, 0.25)
-drops = _scattered(_blob, 0.55)
-grains = _scattered(_grain, 0.45)
+drops = _scattered(_blob, 0.9)
+grains = _scattered(_grain, 0.6)
 rods = _scattered(_rod, 0.12)
 worms = _scattered(_worm, 0.12)
-spread_cells = _scattered(_spread_cell, 0.3)
+spread_cells = _scattered(_spread_cell, 0.4)
+branched_cells = _scattered(_branched_cell, 0.4)

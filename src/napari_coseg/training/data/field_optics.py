@@ -214,7 +214,7 @@ class _Modality(NamedTuple):
     layouts: tuple[layouts.Layout, ...]
 
 
-_CELLS = (layouts.spread_cells, layouts.spread_cells, layouts.spread_cells, layouts.sheet)
+_CELLS = (*3 * [layouts.spread_cells], layouts.branched_cells, layouts.sheet)
 _RODS = (layouts.rods, layouts.rod_colony)
 _MODALITIES = (
     _Modality(0.14, _stained_nuclei, (*4 * [layouts.nuclei], layouts.sheet, *_RODS)),

@@ -15,7 +15,7 @@ from napari_coseg.arrays import digest, resize, shape_of
 from napari_coseg.evaluation.scores import iou
 from napari_coseg.models import catalog
 from napari_coseg.models.field_net import MIDDLE_WIDTH, FieldNet
-from napari_coseg.models.loading import device
+from napari_coseg.models.loading import device, half_precision
 from napari_coseg.models.network_files import read_model
 from napari_coseg.training.data.examples import Example
 from napari_coseg.training.data.field_scenes import FieldScenes, Kind, TrainingScene
@@ -53,7 +53,9 @@ def recipe(task: Task) -> Recipe:
         chosen = [scene(n) for n in rng.integers(max(0, newest - _POOL), newest, _BATCH).tolist()]
         batch = torch.stack([_crop(one, rng) for one in chosen]).to(device()).float().movedim(3, 1)
         hints = torch.tensor([_hint(one, rng) for one in chosen], device=device())
-        return _losses(network(batch[:, :4], hints), batch[:, 4:], hints > 0)
+        with half_precision():
+            outputs = network(batch[:, :4], hints)
+        return _losses(outputs.float(), batch[:, 4:], hints > 0)
 
     def score(networks: Networks) -> float:
         averaged = networks["field"]
