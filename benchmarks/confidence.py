@@ -49,7 +49,7 @@ def fit(kinds):
 
 if __name__ == "__main__":
     network = load(FieldNet, Path(sys.argv[1])).fused()
-    field._shipped = lambda: network
+    field.shipped_network = lambda: network
     kinds = {g.name: measure(g) for path in sys.argv[2:] for g in find_groups(Path(path))}
     columns = {}
     for name, rows in kinds.items():

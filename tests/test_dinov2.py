@@ -15,7 +15,10 @@ def test_the_features_are_those_of_timm(photos, precision, least):
     isolate_triton()
     import timm
 
-    name, path = catalog.BACKBONES["dinov2-small"].timm_name, catalog.fetch("dinov2-small")
+    name, path = (
+        catalog.BACKBONES["dinov2-small"].repository.removeprefix("timm/"),
+        catalog.fetch("dinov2-small"),
+    )
     theirs = load(partial(timm.create_model, name, dynamic_img_size=True), path)
     ours = load(partial(Dinov2, 384), path)
     ours.compute_in(precision)

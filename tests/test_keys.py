@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from napari_coseg.stages.field_strokes import SIZE
 
 from napari_coseg import CosegError, Settings, cosegment
 from napari_coseg.api import prepare
@@ -17,7 +18,6 @@ from napari_coseg.evaluation.scores import iou
 from napari_coseg.images.group import from_arrays
 from napari_coseg.models import catalog, loading
 from napari_coseg.pipeline import keys
-from napari_coseg.stages.field_strokes import SIZE
 
 MARKS = Packed.of(np.eye(120, 160, dtype=np.uint8))
 
@@ -96,7 +96,7 @@ def test_cached_features_are_not_taken_for_another_precision_or_revision(
     assert other != keys.program()
     monkeypatch.setattr(catalog, "backbone_version", lambda _: "another")
     assert runs() == 2
-    assert all(len(model.revision) == 40 for model in catalog.BACKBONES.values())
+    assert all(len(model.revision) == 40 for model in catalog.PRETRAINED.values())
 
 
 def test_what_was_learned_counts_even_if_strokes_teach_only_their_own_image(nuclei):

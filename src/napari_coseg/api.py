@@ -148,6 +148,8 @@ def prepare(
     if strokes is not None:
         for index, drawn in read_strokes(strokes, group).items():
             annotations[index] = replace(annotations.get(index, Annotations()), strokes=drawn)
+    if not settings.strokes.teach_group:
+        annotations = {index: one.kept_local() for index, one in annotations.items()}
     depth_maps = () if depth is None else read_maps(depth, group, "depth")
     overrides = Overrides(depth={index: at_working_size(values) for index, values in depth_maps})
     if learned is not None and not isinstance(learned, Learned):

@@ -46,6 +46,18 @@ def resize(array: _A, shape: Shape, *, labels: bool = False) -> _A:
     return cv2.resize(array, shape[::-1], interpolation=method)  # type: ignore[return-value]
 
 
+def overlapping_spans(length: int, size: int, margin: int) -> list[tuple[slice, slice]]:
+    """Cut a length into spans of `size` with margins. Each comes with its part without them."""
+    if length <= size + 2 * margin:
+        return [(slice(0, length), slice(None))]
+    spans = []
+    for start in range(0, length, size):
+        lead = min(start, margin)
+        span = slice(start - lead, min(length, start + size + margin))
+        spans.append((span, slice(lead, lead + size)))
+    return spans
+
+
 def digest(array: Array) -> str:
     """Return a short name for an array's content, shape and type."""
     hasher = xxhash.xxh3_128(f"{array.shape}{array.dtype}".encode())

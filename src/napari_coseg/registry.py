@@ -70,6 +70,7 @@ RECIPES = {
     "edge-net": "training.recipes.edge_net:recipe",
     "stroke-head": "training.recipes.stroke_head:recipe",
     "field-net": "training.recipes.field_net:recipe",
+    "click-net": "training.recipes.click_net:recipe",
     "router": "training.recipes.router:recipe",
 }
 """Each maps a `training.recipe.Task` to a `training.recipe.Recipe` for the network of that name."""

@@ -198,7 +198,14 @@ class Strokes(Section):
     teach_group: bool = option(
         True,
         "Teach the group",
-        "Let strokes and accepted masks correct every image. Off, a stroke corrects only its own.",
+        "Let the strokes and accepted masks that you make from now on correct every image. Off, "
+        "they mend only their own.",
+    )
+    select_objects: bool = option(
+        True,
+        "Select objects",
+        "Let a click or stroke add or remove the whole object or part under it. That needs the "
+        "model sam2.1-tiny. Off, it reaches only to the nearest edges.",
     )
 
 

@@ -11,6 +11,7 @@ from napari_coseg.errors import CosegError
 from napari_coseg.files import file_digest
 from napari_coseg.models import catalog
 
+_USUAL = catalog.DEFAULT_BACKBONE, catalog.SAM
 app = typer.Typer(
     help=f"List and download models. Set {catalog.FOLDER_VARIABLE} to use a folder of them offline."
 )
@@ -26,7 +27,7 @@ def _list_by_default(context: typer.Context) -> None:
 def list_models() -> None:
     """Show each model, and whether it is on this machine."""
     table = Table("model", "MB", "licence", "state")
-    for name, model in catalog.BACKBONES.items():
+    for name, model in catalog.PRETRAINED.items():
         state = "ready" if catalog.find(name) else "not downloaded"
         table.add_row(name, str(model.megabytes), model.licence, state)
     for path in sorted(catalog.SHIPPED.glob("*.safetensors")):
@@ -39,7 +40,7 @@ def list_models() -> None:
 @app.command()
 def download(
     names: Annotated[
-        list[str] | None, typer.Argument(help=f"By default {catalog.DEFAULT_BACKBONE}.")
+        list[str] | None, typer.Argument(help=f"By default {' and '.join(_USUAL)}.")
     ] = None,
     to: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Also copy them here, for offline use.")
@@ -48,9 +49,9 @@ def download(
     """Download models now rather than on first use."""
     from napari_coseg.io import ownership
 
-    for name in names or [catalog.DEFAULT_BACKBONE]:
-        if name not in catalog.BACKBONES:
-            known = ", ".join(catalog.BACKBONES)
+    for name in names or _USUAL:
+        if name not in catalog.PRETRAINED:
+            known = ", ".join(catalog.PRETRAINED)
             raise CosegError(f"There is no model {name!r} to download. There are: {known}.")
         with progress_bar() as progress:
             path = catalog.find(name) or catalog.download(name, progress)

@@ -1,17 +1,35 @@
 """What a user adds to images: strokes, edits and marks, and maps that stand in for a stage."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from napari_coseg.arrays import Bytes, Packed, Shape, painted_over
+from napari_coseg.document.labels import mask_of
 
 Maps = Mapping[int, Packed]
 """A map for each of some images, by the image's index."""
 OverrideName = Literal["saliency", "depth", "superpixels", "side", "coarse"]
+
+
+class Box(NamedTuple):
+    """A rectangle around one object, in pixels from the image's top left corner."""
+
+    top: float
+    left: float
+    bottom: float
+    right: float
+    number: int
+    """As in strokes: 1 removes the object, and 2 and up add it to that class."""
+    teaches: bool = True
+
+    def scaled(self, factor: float) -> "Box":
+        """Return the box on an image that is `factor` times as large."""
+        top, left, bottom, right = (factor * side for side in self[:4])
+        return self._replace(top=top, left=left, bottom=bottom, right=right)
 
 
 @dataclass(frozen=True)
@@ -34,9 +52,20 @@ class Annotations:
     """The object is in the image, even if the image seems a stranger to its group."""
     side_paint: Packed | None = None
     coarse_paint: Packed | None = None
+    boxes: tuple[Box, ...] = ()
+    local_strokes: Packed | None = None
+    """1 on those of the strokes that were drawn to mend this image only."""
+    local_lock: bool = False
+    """The image was accepted, or marked as absent, without teaching the group."""
 
     def __bool__(self) -> bool:
         return any(getattr(self, part.name) for part in fields(self))
+
+    def kept_local(self) -> Self:
+        """Return a copy of which nothing teaches the group."""
+        local = self.strokes and Packed.of(mask_of(self.strokes.unpack()))
+        boxes = tuple(box._replace(teaches=False) for box in self.boxes)
+        return replace(self, boxes=boxes, local_strokes=local, local_lock=self.is_locked)
 
     @classmethod
     def of_finished(cls, mask: Packed) -> Self:

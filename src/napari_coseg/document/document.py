@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_coseg.arrays import Packed
-from napari_coseg.document.annotations import Annotations, Maps, OverrideName
+from napari_coseg.arrays import Array, Packed
+from napari_coseg.document.annotations import Annotations, Box, Maps, OverrideName
 from napari_coseg.document.history import Action, History
 from napari_coseg.document.labels import LAST_CLASS, default_name
 from napari_coseg.document.learned import Learned
@@ -35,6 +35,11 @@ class Document:
         """The work as it is now."""
         return self.history.state
 
+    @property
+    def _teaches(self) -> bool:
+        """Whether a mark that is made now teaches the group. It never changes its mind."""
+        return self.work.settings.strokes.teach_group
+
     def apply(self, action: Action, work: Work) -> None:
         """Replace the work, unless nothing would change."""
         if work != self.work:
@@ -46,8 +51,15 @@ class Document:
 
     def set_strokes(self, strokes: Mapping[int, Packed | None]) -> None:
         """Replace some images' strokes. A new stroke removes older edits under it."""
-        changed = {index: _restroked(self.work.of(index), new) for index, new in strokes.items()}
+        changed = {
+            index: _restroked(self.work.of(index), new, self._teaches)
+            for index, new in strokes.items()
+        }
         self.annotate("Stroke", changed)
+
+    def set_boxes(self, boxes: Mapping[int, tuple[Box, ...]]) -> None:
+        """Replace some images' boxes."""
+        self.annotate("Box", {i: replace(self.work.of(i), boxes=new) for i, new in boxes.items()})
 
     def set_edits(self, edits: Mapping[int, Packed | None]) -> None:
         """Replace the paint on some images' final masks."""
@@ -72,15 +84,19 @@ class Document:
 
     def accept(self, index: int, mask: Packed) -> None:
         """Lock an image's mask, given without the edits that lie over it."""
-        self.annotate("Accept", {index: replace(self.work.of(index), accepted=mask)})
+        accepted = replace(self.work.of(index), accepted=mask, local_lock=not self._teaches)
+        self.annotate("Accept", {index: accepted})
 
     def unlock(self, index: int) -> None:
         """Let runs and strokes change an image's mask again. An imported mask stays."""
-        self.annotate("Unlock", {index: replace(self.work.of(index), accepted=None)})
+        unlocked = replace(self.work.of(index), accepted=None, local_lock=False)
+        self.annotate("Unlock", {index: unlocked})
 
     def mark_absent(self, index: int, absent: bool) -> None:
         """Say that the object is not in an image, or that it is."""
         marked = replace(self.work.of(index), absent=absent, present=not absent)
+        if marked.accepted is None:
+            marked = replace(marked, local_lock=absent and not self._teaches)
         self.annotate("Absent" if absent else "Present", {index: marked})
 
     def add_class(self, name: str) -> int:
@@ -109,11 +125,21 @@ class Document:
         self.apply(Action("Apply learned"), replace(self.work, learned=learned, class_names=names))
 
 
-def _restroked(before: Annotations, strokes: Packed | None) -> Annotations:
-    after = replace(before, strokes=strokes)
-    if not (strokes and before.edits) or before.is_locked:
+def _restroked(before: Annotations, strokes: Packed | None, teaches: bool) -> Annotations:
+    if strokes is None:
+        return replace(before, strokes=None, local_strokes=None)
+    new = strokes.unpack()
+    is_fresh = (new > 0) & (new != _unpacked(before.strokes, new))
+    local = np.where(is_fresh, not teaches, (_unpacked(before.local_strokes, new) > 0) & (new > 0))
+    after = replace(before, strokes=strokes, local_strokes=_unless_empty(local.view(np.uint8)))
+    if not before.edits or before.is_locked:
         return after
-    new, edits = strokes.unpack(), before.edits.unpack()
-    old = before.strokes.unpack() if before.strokes else np.zeros_like(new)
-    edits[(new > 0) & (new != old)] = 0
-    return replace(after, edits=Packed.of(edits) if edits.any() else None)
+    return replace(after, edits=_unless_empty(before.edits.unpack() * ~is_fresh))
+
+
+def _unpacked(values: Packed | None, like: Array) -> Array:
+    return values.unpack() if values else np.zeros_like(like)
+
+
+def _unless_empty(values: Array) -> Packed | None:
+    return Packed.of(values) if values.any() else None

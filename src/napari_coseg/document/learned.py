@@ -20,11 +20,36 @@ class Examples(NamedTuple):
     """(L, 8) the stroke head's four roles by the strokes, then by the masks grown from them."""
 
 
+class Perceptron(NamedTuple):
+    """Two layers. The outputs are the logit of the mask, and then one for each class."""
+
+    first: Floats
+    """(hidden, features)"""
+    first_bias: Floats
+    second: Floats
+    """(outputs, hidden)"""
+    second_bias: Floats
+
+
+class Classifier(NamedTuple):
+    """What `stages.classifier.fit` makes of a group's examples."""
+
+    perceptrons: Mapping[str, Perceptron]
+    """By the name of the description that each reads."""
+    classes: tuple[int, ...]
+    trust: float
+    """From 0 to 1, the weight of the prior's logit."""
+    from_masks: bool
+    threshold: float = 0.0
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Learned(ABC):
     """Lets new images be masked as if they belonged to the group. It holds no pixels."""
 
     class_names: Mapping[int, str] = field(default_factory=dict)
+    classifiers: tuple[Classifier, ...] = ()
+    """One from each group that has added examples, the earliest first."""
 
     @property
     @abstractmethod
@@ -52,10 +77,10 @@ class LearnedField(Learned):
 
     scale: float
     weights: Mapping[int, Floats]
-    """For each class, as `stages.field_strokes.fit` gives them."""
+    """For each class, the `stages.linear_correction` that a file of version 1 holds."""
     object_width: float = 0.0
     """In the images' own pixels; 0 if it is to be measured."""
 
     @property
     def classes(self) -> list[int]:
-        return list(self.weights)
+        return sorted(set(self.weights).union(*(one.classes for one in self.classifiers)))

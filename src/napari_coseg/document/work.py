@@ -12,7 +12,7 @@ from napari_coseg.document.labels import OBJECT, default_name
 from napari_coseg.document.learned import Learned
 from napari_coseg.settings import Settings
 
-_PAINTED = ("strokes", "edits", "side_paint", "coarse_paint")
+_PAINTED = ("strokes", "local_strokes", "edits", "side_paint", "coarse_paint")
 
 
 class DetachedWork(NamedTuple):

@@ -1,7 +1,9 @@
 """What a group has learned, as a safetensors file."""
 
 import math
+from itertools import starmap
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -9,11 +11,19 @@ from safetensors.numpy import load, save
 
 from napari_coseg import stages
 from napari_coseg.arrays import Array
-from napari_coseg.document.learned import Examples, Learned, LearnedField, LearnedPhotos
+from napari_coseg.document.labels import OBJECT
+from napari_coseg.document.learned import (
+    Classifier,
+    Examples,
+    Learned,
+    LearnedField,
+    LearnedPhotos,
+    Perceptron,
+)
 from napari_coseg.errors import CosegError, cause
 from napari_coseg.io.settings_file import encode_document, parse_document, read_bytes
 
-KIND, VERSION = "napari-coseg learned", 1
+KIND, VERSION = "napari-coseg learned", 2
 _D = 411
 _SHAPES = {
     "references.0": (1, None, 24, _D),
@@ -31,6 +41,14 @@ def encode_learned(learned: Learned) -> bytes:
         "classes": learned.classes,
     }
     tensors: dict[str, Array] = {}
+    about["classifiers"] = [
+        one._replace(perceptrons=list(one.perceptrons))._asdict()  # type: ignore[arg-type]
+        for one in learned.classifiers
+    ]
+    for place, classifier in enumerate(learned.classifiers):
+        for name, perceptron in classifier.perceptrons.items():
+            parts = perceptron._asdict().items()
+            tensors |= {f"classifier.{place}.{name}.{part}": array for part, array in parts}
     if isinstance(learned, LearnedField):
         about |= {"scale": learned.scale, "object_width": learned.object_width}
         tensors |= {f"weights.{number}": weights for number, weights in learned.weights.items()}
@@ -57,17 +75,34 @@ def parse_learned(content: bytes, path: Path) -> Learned:
             raise ValueError(f"{name} is not finite float32 of shape {shape}")
         return array
 
+    def classifier(place: int, entry: dict[str, Any]) -> Classifier:
+        classes, hidden = tuple(map(int, entry["classes"])), stages.classifier.HIDDEN
+        perceptrons, outputs = {}, 1 + len(classes)
+        for name in entry["perceptrons"]:
+            inputs = stages.pixel_features.CHANNELS[name]
+            shapes = (hidden, inputs), (hidden,), (outputs, hidden), (outputs,)
+            parts = zip(Perceptron._fields, shapes, strict=True)
+            perceptrons[name] = Perceptron(
+                *(tensor(f"classifier.{place}.{name}.{part}", *shape) for part, shape in parts)
+            )
+        trust, threshold = float(entry["trust"]), float(entry["threshold"])
+        if not (0 <= trust <= 1 and math.isfinite(threshold) and classes[0] == OBJECT):
+            raise ValueError("a classifier's numbers are out of range")
+        return Classifier(perceptrons, classes, trust, bool(entry["from_masks"]), threshold)
+
     try:
         tensors = load(content)
         about = parse_document(tensors["about"].tobytes(), path, KIND, VERSION)
         names = {int(number): str(name) for number, name in about["class_names"].items()}
         numbers = [int(number) for number in about["classes"]]
+        taught = tuple(starmap(classifier, enumerate(about.get("classifiers", ()))))
         if "scale" in about:
-            weights = {n: tensor(f"weights.{n}", stages.field_strokes.SIZE) for n in numbers}
+            linear = [n for n in numbers if not taught or f"weights.{n}" in tensors]
+            weights = {n: tensor(f"weights.{n}", stages.linear_correction.SIZE) for n in linear}
             scale, width = float(about["scale"]), float(about.get("object_width", 0))
             if not (0 < scale <= 4 and 0 <= width < math.inf):
                 raise ValueError("its scale is out of range")
-            return LearnedField(scale, weights, width, class_names=names)
+            return LearnedField(scale, weights, width, class_names=names, classifiers=taught)
         images = tensors["references.0"].shape[1]
         *references, means, precisions = (
             tensor(name, *(n or images for n in shape)) for name, shape in _SHAPES.items()
@@ -77,6 +112,8 @@ def parse_learned(content: bytes, path: Path) -> Learned:
             count = len(tensors[f"roles.{number}"])
             parts = tensor(f"descriptors.{number}", count, _D), tensor(f"roles.{number}", count, 8)
             examples[number] = Examples(*parts)
-        return LearnedPhotos(tuple(references), (means, precisions), examples, class_names=names)
+        return LearnedPhotos(
+            tuple(references), (means, precisions), examples, class_names=names, classifiers=taught
+        )
     except (SafetensorError, KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
         raise CosegError(f"{path} is damaged or is not a {KIND} file ({cause(error)}).") from error

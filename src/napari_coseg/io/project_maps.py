@@ -11,13 +11,14 @@ import numpy as np
 import tifffile
 
 from napari_coseg.arrays import Packed, Shape
-from napari_coseg.document.annotations import Annotations
+from napari_coseg.document.annotations import Annotations, Box
 from napari_coseg.io.links import Entry
 from napari_coseg.io.signatures import encode_png
 
 RESULTS = "results"
 _ANNOTATIONS = {
     "strokes": "strokes",
+    "local strokes": "local_strokes",
     "edits": "edits",
     "accepted": "accepted",
     "imported": "imported",
@@ -41,11 +42,19 @@ def by_kind(annotations: Annotations, overrides: Mapping[str, Packed]) -> dict[s
     return {kind: packed for kind, packed in maps.items() if packed}
 
 
+def marks_of(one: Annotations) -> Entry:
+    """Return the part of an image's annotations that its entry holds."""
+    names = "absent", "present", "local_lock", "boxes"
+    return {name: getattr(one, name) for name in names}
+
+
 def annotations_from(maps: Mapping[str, Packed], entry: Entry, version: int) -> Annotations:
     """Return one image's annotations from its maps and its entry."""
     found = Annotations(
         absent=bool(entry.get("absent")),
         present=bool(entry.get("present")),
+        local_lock=bool(entry.get("local_lock")),
+        boxes=tuple(_box(*values) for values in entry.get("boxes", ())),
         **{name: maps.get(kind) for kind, name in _ANNOTATIONS.items()},
     )
     if version >= 3:
@@ -57,6 +66,10 @@ def annotations_from(maps: Mapping[str, Packed], entry: Entry, version: int) -> 
         hidden = maps.get("edits set aside") or found.edits
         return replace(found, absent=True, accepted=None, imported=None, edits=hidden)
     return found
+
+
+def _box(top: float, left: float, bottom: float, right: float, number: int, teaches: bool) -> Box:
+    return Box(float(top), float(left), float(bottom), float(right), int(number), bool(teaches))
 
 
 def overrides_from(maps: Mapping[str, Packed]) -> dict[str, Packed]:

@@ -161,13 +161,13 @@ def _stored_images(project: Project, path: Path) -> Iterator[tuple[Entry, dict[s
         overrides = {name: maps[index] for name, maps in own_maps.items() if index in maps}
         maps = project_maps.by_kind(one, overrides)
         entry = links.describe(member, path, has_mask=bool(maps or result), has_work=bool(one))
-        entry |= {"absent": one.absent, "present": one.present, **project.entries.get(index, {})}
+        entry |= {**project.entries.get(index, {}), **project_maps.marks_of(one)}
         if result:
             entry |= {"confidence": result.confidence, "stranger": result.stranger}
             maps[project_maps.RESULTS] = result.mask
         yield entry, maps
     for left, one, kept in project.work.detached:
-        marks = {"absent": one.absent, "present": one.present, "detached": True}
+        marks = {**project_maps.marks_of(one), "detached": True}
         yield {**left, **marks}, project_maps.by_kind(one, kept)
 
 
@@ -179,9 +179,12 @@ def _work(
     path: Path,
 ) -> Work:
     annotations, detached = {}, []
+    settings = settings_from(index["settings"], Settings(), index["version"])
     overrides: dict[str, dict[int, Packed]] = {}
     for number, entry in enumerate(index["images"]):
         one = project_maps.annotations_from(maps[number], entry, index["version"])
+        if index["version"] < 3 and not settings.strokes.teach_group:  # It then held for all marks.
+            one = one.kept_local()
         own_maps = project_maps.overrides_from(maps[number])
         if number in places:
             annotations[places[number]] = one
@@ -194,7 +197,7 @@ def _work(
         learned = learned_file.parse_learned(archive.read(index["learned"]), path)
     names = {int(number): str(name) for number, name in index["class_names"].items()}
     return Work(
-        settings=settings_from(index["settings"], Settings(), index["version"]),
+        settings=settings,
         overrides=Overrides(**overrides),
         class_names={**Work().class_names, **names},
         learned=learned,

@@ -55,7 +55,8 @@ def _convolutional(name: str) -> nn.Module:
     isolate_triton()
     import timm
 
-    network: Any = timm.create_model(catalog.BACKBONES[name].timm_name, num_classes=0)
+    timm_name = catalog.BACKBONES[name].repository.removeprefix("timm/")
+    network: Any = timm.create_model(timm_name, num_classes=0)
     if name == "vgg16":  # Up to the last convolution, without the 500 MB classifier.
         return nn.ModuleDict({"features": network.features[:-1]})
     return network

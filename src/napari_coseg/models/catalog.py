@@ -18,9 +18,9 @@ SUFFIX = ".safetensors"
 
 @dataclass(frozen=True)
 class Pretrained:
-    """A timm model on Hugging Face."""
+    """A model on Hugging Face."""
 
-    timm_name: str
+    repository: str
     revision: str
     """The commit that is downloaded, so that every machine gets the same weights."""
     megabytes: int
@@ -29,28 +29,35 @@ class Pretrained:
 
 BACKBONES = {
     "dinov2-small": Pretrained(
-        "vit_small_patch14_reg4_dinov2.lvd142m",
+        "timm/vit_small_patch14_reg4_dinov2.lvd142m",
         "c04b5193082a8d5b0c4856c7937384a48136c5de",
         88,
         "Apache-2.0",
     ),
     "dinov2-base": Pretrained(
-        "vit_base_patch14_reg4_dinov2.lvd142m",
+        "timm/vit_base_patch14_reg4_dinov2.lvd142m",
         "3b06466a5548c52b8b98822e1390987695fcbf82",
         346,
         "Apache-2.0",
     ),
     "vgg16": Pretrained(
-        "vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", 553, "BSD-3-Clause"
+        "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", 553, "BSD-3-Clause"
     ),
     "resnet18": Pretrained(
-        "resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", 47, "Apache-2.0"
+        "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", 47, "Apache-2.0"
     ),
     "resnet50": Pretrained(
-        "resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", 102, "Apache-2.0"
+        "timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef", 102, "Apache-2.0"
     ),
 }
 DEFAULT_BACKBONE = "dinov2-small"
+SAM = "sam2.1-tiny"
+PRETRAINED = {
+    **BACKBONES,
+    SAM: Pretrained(
+        "facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5", 156, "Apache-2.0"
+    ),
+}
 NETWORKS = ("fusion-dino", "fusion-vgg")
 DEFAULT_NETWORK = NETWORKS[0]
 
@@ -127,7 +134,7 @@ def find(name: str) -> Path | None:
 def backbone_version(name: str) -> str:
     """Return a name for a backbone's weights, which is known before they are downloaded."""
     path = find(name) if os.environ.get(FOLDER_VARIABLE) else None
-    return file_digest(path) if path else BACKBONES[name].revision
+    return file_digest(path) if path else PRETRAINED[name].revision
 
 
 def fetch(name: str, progress: Progress = silent) -> Path:
@@ -148,7 +155,7 @@ def download(name: str, progress: Progress = silent) -> Path:
     from huggingface_hub.utils import logging
     from tqdm import tqdm
 
-    task, total = f"Downloading {name} (MB)", BACKBONES[name].megabytes
+    task, total = f"Downloading {name} (MB)", PRETRAINED[name].megabytes
 
     class Report(tqdm):  # type: ignore[misc]
         def __init__(self, *_: Any, initial: int = 0, **__: Any) -> None:
@@ -176,9 +183,9 @@ def download(name: str, progress: Progress = silent) -> Path:
 
 
 def _hub_file(name: str) -> dict[str, Any]:
-    model = BACKBONES[name]
+    model = PRETRAINED[name]
     return {
-        "repo_id": f"timm/{model.timm_name}",
+        "repo_id": model.repository,
         "filename": "model.safetensors",
         "revision": model.revision,
     }

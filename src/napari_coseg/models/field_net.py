@@ -107,6 +107,10 @@ class FieldNet(nn.Module):
 
         `widths` is (B,): each image's typical object width in pixels, or 0 if that is unknown.
         """
+        return self.with_hidden(x, widths)[0]
+
+    def with_hidden(self, x: Tensor, widths: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the outputs, and (B, 112, Y / 4, X / 4) features of encoder and decoder."""
         is_known = (widths > 0).float()
         octaves = is_known * (widths.clamp(min=1) / MIDDLE_WIDTH).log2()
         hints = self.hint(torch.stack([is_known, octaves, octaves.abs()], 1))[..., None, None]
@@ -116,11 +120,12 @@ class FieldNet(nn.Module):
         hidden = self.from_sixteenth(sixteenth) + coarse_hint
         hidden = self.sixteenth(_double(self.context(hidden)).add_(hidden))
         coarse = self.eighth(_double(hidden + middle_hint).add_(self.from_eighth(eighth)))
-        hidden = self.quarter(_double(coarse + fine_hint).add_(self.from_quarter(quarter)))
+        fine = self.quarter[0](_double(coarse + fine_hint).add_(self.from_quarter(quarter)))
         pixels = self.from_pixels(F.pixel_unshuffle(x, 2))
-        hidden = self.half_size(F.pixel_shuffle(hidden, 2).add_(pixels))
+        hidden = self.half_size(F.pixel_shuffle(self.quarter[1](fine), 2).add_(pixels))
         width = F.interpolate(self.width(coarse), scale_factor=8.0, mode="bilinear")
-        return torch.cat([F.pixel_shuffle(self.logits(hidden), 2), width], 1)
+        outputs = torch.cat([F.pixel_shuffle(self.logits(hidden), 2), width], 1)
+        return outputs, torch.cat([quarter, fine], 1)
 
 
 def _double(x: Tensor) -> Tensor:

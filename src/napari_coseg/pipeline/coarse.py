@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from napari_coseg import stages
-from napari_coseg.arrays import Bytes, Floats, Packed, Shape, painted_over, resize, shape_of
+from napari_coseg.arrays import Floats, painted_over, resize, shape_of
 from napari_coseg.document.labels import OBJECT
 from napari_coseg.pipeline import clustering, kinds, photos, routing
 from napari_coseg.pipeline.context import Context, image_step
@@ -37,36 +36,15 @@ def is_stranger(context: Context, index: int) -> bool:
         return False
     if not photos.is_stranger(context, index):
         return False
-    strokes = marks(context, index)
-    return strokes is None or strokes.max() < OBJECT
+    numbers = [box.number for box in one.boxes]
+    numbers += [one.strokes.unpack().max()] if one.strokes else []
+    return max(numbers, default=0) < OBJECT
 
 
 def unless_stranger(context: Context, index: int) -> Floats:
     """Return the `coarse` probability, or none at all for a stranger."""
     probability = coarse(context, index)
     return np.zeros_like(probability) if is_stranger(context, index) else probability
-
-
-def marks(context: Context, index: int) -> Bytes | None:
-    """Return an image's locked mask or else its strokes, as strokes at working size."""
-    marked = marking(context, index)
-    if marked is None:
-        return None
-    return _shrunk(context, index, *marked, shape_of(kinds.working_image(context, index)))
-
-
-def marking(context: Context, index: int) -> tuple[Packed, bool] | None:
-    """Return an image's locked mask and True, or else its strokes and False."""
-    one = context.annotations_of(index)
-    locked = one.locked_mask(context.group[index].shape)
-    if locked:
-        return locked, True
-    return (one.strokes, False) if one.strokes else None
-
-
-@image_step("features")
-def _shrunk(_context: Context, _index: int, values: Packed, finished: bool, shape: Shape) -> Bytes:
-    return stages.strokes.shrink(values.unpack(), shape, finished=finished)
 
 
 def _by_method(context: Context, index: int) -> Floats:

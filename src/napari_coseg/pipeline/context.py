@@ -36,6 +36,8 @@ class Context:
     memo: Memo = field(default_factory=Memo)
     surveyed: Survey | None = None
     """The survey of these very images, if another thread or process has made it."""
+    quick: bool = False
+    """Whether examples give their quick answer, rather than their better one."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -120,7 +122,7 @@ class Context:
             given = self._user_inputs(stage)
             return keys.hashed(
                 [self.shared_key(name) for name in keys.STAGES[stage].upstream],
-                getattr(self.settings, stage, None),
+                keys.settings_of(stage, self.settings),
                 sorted((readable[index], name) for index, name in given.items()),
                 self._other_inputs(stage),
             )
@@ -136,10 +138,14 @@ class Context:
             case "saliency":
                 sample = [survey.readable[index] for index in survey.sample()]
                 return sample, self.learned, keys.network_version(self.settings.saliency.model)
+            case "masks":
+                return self.settings.strokes.select_objects  # The examples are mended masks.
             case "views":
                 return catalog.backbone_version(self.settings.views.backbone)
             case "mvsgc" if self.may_cluster:
                 return list(survey.readable.values())
+            case "strokes":
+                return self.quick
         return None
 
     def _user_inputs(self, stage: str) -> dict[int, str]:

@@ -1,50 +1,46 @@
-"""What strokes and locked masks teach a group of microscopy fields."""
+"""Mask a field as another group has learned to."""
 
-from collections.abc import Hashable, Mapping
+import numpy as np
 
 from napari_coseg import stages
-from napari_coseg.arrays import Floats, shape_of
-from napari_coseg.document.learned import Learned, LearnedField
-from napari_coseg.pipeline import coarse, features, fields
-from napari_coseg.pipeline.context import Context, group_step, image_step
-
-_MOST_TEACHERS = 12
-
-
-def correct(
-    context: Context, index: int, teachers: tuple[int, ...], classes: tuple[int, ...]
-) -> Mapping[int, Floats]:
-    """Return a field's probability of each class."""
-    weights = _weights(context, teachers, classes)
-    return stages.field_strokes.correct(_stroked(context, index), weights) if weights else {}
+from napari_coseg.arrays import Floats, resize, shape_of
+from napari_coseg.document.labels import OBJECT
+from napari_coseg.document.learned import Classifier, LearnedField
+from napari_coseg.pipeline import coarse, descriptions, features, fields
+from napari_coseg.pipeline.context import Context, image_step
 
 
-def learn(context: Context, teachers: tuple[int, ...], classes: tuple[int, ...]) -> Learned:
-    """Return what another group needs in order to be masked as this one is."""
-    sizes = fields.group_sizes(context)
-    return LearnedField(sizes.scale, _weights(context, teachers, classes), sizes.object_width)
-
-
-def _stroked(context: Context, index: int) -> "stages.field_strokes.StrokedField":
-    normalised, width = fields.normalised(context, index), fields.object_width(context, index)
-    patches = stages.field_strokes.patches_for(shape_of(normalised), width)
-    deep = features.of_image(context, index, patches)[:, :, -1]
-    prior, marks = coarse.coarse(context, index), coarse.marks(context, index)
-    return stages.field_strokes.StrokedField(normalised, deep, prior, marks)
+def as_learned(context: Context, index: int) -> dict[int, Floats]:
+    """Return a field's probability of each class, at the size of detail."""
+    return dict(_as_learned(context, index))
 
 
 @image_step("masks")
-def _observed(context: Context, index: int, _marking: Hashable) -> "stages.field_strokes.Samples":
-    width = fields.object_width(context, index)
-    return stages.field_strokes.observe(_stroked(context, index), width)
+def _as_learned(context: Context, index: int) -> list[tuple[int, Floats]]:
+    learned, by_class = context.learned, {OBJECT: coarse.coarse(context, index)}
+    assert isinstance(learned, LearnedField)
+    if learned.weights:
+        normalised, width = fields.normalised(context, index), fields.object_width(context, index)
+        patches = stages.linear_correction.patches_for(shape_of(normalised), width)
+        deep = features.of_image(context, index, patches)[:, :, -1]
+        by_class = stages.linear_correction.correct(
+            normalised, deep, by_class[OBJECT], learned.weights
+        )
+    for classifier in learned.classifiers:
+        by_class = after(context, index, by_class, classifier)
+    shape = shape_of(fields.detail_image(context, index))
+    return [(number, resize(one, shape)) for number, one in by_class.items()]
 
 
-@group_step("strokes")
-def _weights(
-    context: Context, teachers: tuple[int, ...], classes: tuple[int, ...]
+def after(
+    context: Context, index: int, before: dict[int, Floats], classifier: Classifier
 ) -> dict[int, Floats]:
-    earlier = context.learned.weights if isinstance(context.learned, LearnedField) else {}
-    if not teachers:
-        return dict(earlier)
-    samples = [_observed(context, i, coarse.marking(context, i)) for i in teachers[:_MOST_TEACHERS]]
-    return {n: stages.field_strokes.fit(samples, n, earlier.get(n)) for n in classes}
+    """Apply a classifier on top of earlier ones, whose further classes keep their pixels."""
+    total = np.sum(list(before.values()), axis=0).clip(0, 1)
+    by_class = descriptions.classify(context, index, classifier, total)
+    unnamed = by_class[OBJECT]
+    for number in before.keys() - {OBJECT}:
+        share = resize(before[number] / np.maximum(total, 1e-3), shape_of(unnamed)).clip(0, 1)
+        by_class[number] = by_class.get(number, 0) + share * unnamed
+        by_class[OBJECT] = by_class[OBJECT] - share * unnamed
+    return by_class

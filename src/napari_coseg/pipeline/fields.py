@@ -15,6 +15,7 @@ NEEDS_EDGE_NETWORK = False
 """The field network works on pixels, and has found the edges itself."""
 MOST_PIXELS = 40_000_000
 """At the working scale. A larger plane is shrunk."""
+_DETAIL_PIXELS = 410_000
 _FAINTEST = 0.12
 """A field is never stretched as if it had less than this share of its group's contrast."""
 
@@ -44,6 +45,22 @@ class Prediction(NamedTuple):
 def working_image(context: Context, index: int) -> Bytes:
     """Return the field at the size of every stage's map, its background mid-grey."""
     return stages.field.for_display(normalised(context, index))
+
+
+@image_step("saliency")
+def detail_image(context: Context, index: int) -> Bytes:
+    """Return the field no smaller than at working size, since examples may show finer things."""
+    working = working_image(context, index)
+    shape = shrunk(context.group[index].shape, _DETAIL_PIXELS)
+    if shape[0] <= len(working):
+        return working
+    return stages.field.for_display(normalised(context, index, shape))
+
+
+def normalised(context: Context, index: int, shape: Shape | None = None) -> Floats:
+    """Return a field as its network takes it, by default at working size."""
+    shape = shape or _shape_at(context, index, sizes(context, index).scale)
+    return _normalised(context, index, shape, _least_contrast(context, index))
 
 
 def object_width(context: Context, index: int) -> float:
@@ -99,12 +116,6 @@ def sizes(context: Context, index: int) -> Sizes:
     return _sizes_for(context, stages.field_size.typical_width(votes))
 
 
-def normalised(context: Context, index: int, scale: float | None = None) -> Floats:
-    """Return a field as its network takes it, by default at the working scale."""
-    shape = _shape_at(context, index, scale or sizes(context, index).scale)
-    return _normalised(context, index, shape, _least_contrast(context, index))
-
-
 @image_step("saliency")
 def predict(context: Context, index: int) -> Prediction:
     """Run the network at the scales that suit the object width, and join its maps."""
@@ -112,7 +123,7 @@ def predict(context: Context, index: int) -> Prediction:
     weights = {told: 1.0} if told else stages.field.scales_for(width)
     found = []
     for scale in weights:
-        inputs = normalised(context, index, scale)
+        inputs = normalised(context, index, _shape_at(context, index, scale))
         found.append(
             stages.field.predict(inputs, width * len(inputs) / context.group[index].shape[0])
         )

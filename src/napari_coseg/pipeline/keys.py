@@ -17,6 +17,7 @@ from napari_coseg.arrays import Packed, digest
 from napari_coseg.document.annotations import Annotations, Overrides
 from napari_coseg.files import file_digest
 from napari_coseg.models import catalog
+from napari_coseg.settings import Settings
 
 
 class Stage(NamedTuple):
@@ -29,7 +30,8 @@ class Stage(NamedTuple):
 
 def _read_by_strokes(one: Annotations) -> tuple[object, ...]:
     locked_edits = one.accepted and one.edits  # Other edits only lie over the finished mask.
-    return one.strokes, one.accepted, locked_edits, one.imported, one.absent, one.present
+    marks = one.strokes, one.local_strokes, one.boxes
+    return *marks, one.accepted, locked_edits, one.local_lock, one.imported, one.absent, one.present
 
 
 STAGES = {
@@ -50,6 +52,11 @@ STAGES = {
 def upstream_of(stage: str) -> frozenset[str]:
     """Return a stage and all that it depends on."""
     return frozenset([stage]).union(*map(upstream_of, STAGES[stage].upstream))
+
+
+def settings_of(stage: str, settings: Settings) -> object:
+    """Return the settings that a stage reads. Whether a mark teaches is stored with the mark."""
+    return settings.strokes.select_objects if stage == "strokes" else getattr(settings, stage, None)
 
 
 def user_input(stage: str, index: int, annotations: Annotations, overrides: Overrides) -> str:

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from napari_coseg.arrays import Bools, Bytes, Floats, Ints
+from napari_coseg.arrays import Bools, Bytes, Floats, Ints, Shape
 from napari_coseg.pipeline import fields, photos
 from napari_coseg.pipeline.context import Context
 from napari_coseg.pipeline.routing import Kind, kind_of
@@ -14,6 +14,8 @@ class Treatment(Protocol):
     NEEDS_EDGE_NETWORK: bool
 
     def working_image(self, context: Context, index: int) -> Bytes: ...
+    def detail_image(self, context: Context, index: int) -> Bytes: ...
+    def normalised(self, context: Context, index: int, shape: Shape) -> Floats: ...
     def object_width(self, context: Context, index: int) -> float: ...
     def superpixel_grid(self, context: Context, index: int) -> tuple[Bytes, int]: ...
     def split(self, context: Context, index: int, mask: Bools) -> Ints: ...
@@ -33,3 +35,8 @@ def treatment(context: Context, index: int) -> Treatment:
 def working_image(context: Context, index: int) -> Bytes:
     """Return an image as 8-bit RGB at working size, the size of every stage's map."""
     return treatment(context, index).working_image(context, index)
+
+
+def detail_image(context: Context, index: int) -> Bytes:
+    """Return an image as 8-bit RGB at the size of detail, at which it is mended and taught."""
+    return treatment(context, index).detail_image(context, index)

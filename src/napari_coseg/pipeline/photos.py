@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from napari_coseg import stages
-from napari_coseg.arrays import Bools, Bytes, Floats, Ints, resize, shape_of, shrunk
+from napari_coseg.arrays import Bools, Bytes, Floats, Ints, Shape, resize, shape_of, shrunk
 from napari_coseg.document.learned import LearnedPhotos
 from napari_coseg.images.group import WORKING_PIXELS
+from napari_coseg.images.intensity import Levels
 from napari_coseg.models.catalog import NetworkFile, network_file
 from napari_coseg.pipeline import features, routing
 from napari_coseg.pipeline.context import Context, group_step, image_step
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from napari_coseg.stages.strangers import GroupSimilarity
 
 NEEDS_EDGE_NETWORK = True
+_LEVELS = Levels(np.full(3, 0.45, np.float32), contrast=0.5, noise=0.02)
 Model = NetworkFile | None
 """The file of a head; None is the default's."""
 
@@ -41,6 +43,16 @@ class Prediction(NamedTuple):
 def working_image(context: Context, index: int) -> Bytes:
     """Return the photo at the size of every stage's map."""
     return context.photo(index)
+
+
+def detail_image(context: Context, index: int) -> Bytes:
+    """Return the photo at the size at which it is mended and taught."""
+    return context.photo(index)
+
+
+def normalised(context: Context, index: int, shape: Shape) -> Floats:
+    """Return the photo as the field network takes it. All get the same levels, and keep colours."""
+    return stages.field.normalise_by(resize(context.photo(index), shape) / np.float32(255), _LEVELS)
 
 
 def object_width(context: Context, index: int) -> float:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import cache
 from typing import Any, Self
 
 from threadpoolctl import ThreadpoolController
 
 from napari_coseg import stages
-from napari_coseg.arrays import Bools, Bytes, Floats, Ints
+from napari_coseg.arrays import Bools, Bytes, Floats, Ints, Packed, resize, shape_of
 from napari_coseg.document.learned import Learned
 from napari_coseg.document.results import ImageResult
 from napari_coseg.document.work import Work
@@ -18,6 +19,7 @@ from napari_coseg.pipeline import (
     coarse,
     correction,
     kinds,
+    mending,
     plan,
     refinement,
     results,
@@ -80,8 +82,8 @@ class Pipeline(Context):
         return coarse.coarse(self, index)
 
     def corrected(self, index: int) -> Floats:
-        """Return the (Y, X) probability after the group's strokes and locked masks."""
-        return correction.corrected(self, index).probability
+        """Return the (Y, X) probability after what the group's examples teach."""
+        return resize(correction.corrected(self, index).probability, shape_of(self.image(index)))
 
     def refined(self, index: int) -> Bytes:
         """Return the final probability as 0..255, at the image's own size."""
@@ -89,13 +91,30 @@ class Pipeline(Context):
 
     def instances(self, index: int, mask: Bools) -> Ints:
         """Return the objects of a mask of the image's own size, numbered from 1."""
-        return kinds.treatment(self, index).split(self, index, mask)
+        return results.split(self, index, mask)
 
     def result(
         self, index: int, *, probability: bool = False, instances: bool = False
     ) -> ImageResult:
         """Return the mask and its confidence, with the further maps that are asked for."""
         return results.result(self, index, Wanted(probability, instances))
+
+    # What the viewer needs in order to answer a click at once
+
+    def prepare_click(self, index: int, point: tuple[float, float]) -> None:
+        """Do beforehand the slow part of a click near a (y, x) point of an image."""
+        if self.settings.strokes.select_objects:
+            mending.prepare(self, index, point)
+
+    def mended(self, index: int, mask: Packed) -> Packed:
+        """Return any mask of an image as its own marks mend it, without waiting for the group."""
+        one = replace(self.annotations_of(index), imported=mask)
+        alone = replace(self, annotations={index: one}, surveyed=self.survey())
+        return Packed.of(refinement.mask(alone, index, refinement.refined(alone, index)))
+
+    def has_better_answer(self) -> bool:
+        """Say whether a copy of the pipeline that is `quick` would give other masks, sooner."""
+        return correction.has_better_answer(self)
 
     # What the stages have found out
 

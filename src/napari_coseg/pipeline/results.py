@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_coseg.arrays import Packed
+from napari_coseg import stages
+from napari_coseg.arrays import Bools, Ints, Packed
 from napari_coseg.document.results import ImageResult
 from napari_coseg.pipeline import coarse, correction, kinds, refinement
 from napari_coseg.pipeline.cache import Cache, Store
@@ -28,6 +29,13 @@ def confidence(context: Context, index: int) -> float:
         return 1.0
     probability, _, is_taught = correction.corrected(context, index)
     return kinds.treatment(context, index).confidence(context, index, probability, is_taught)
+
+
+def split(context: Context, index: int, mask: Bools) -> Ints:
+    """Return a mask's objects. A prior that the examples have overruled has no say in that."""
+    if correction.keeps_prior(context, index):
+        return kinds.treatment(context, index).split(context, index, mask)
+    return stages.instances.split(mask)
 
 
 @image_step("refine")
@@ -78,7 +86,7 @@ def _compute(context: Context, index: int, wanted: Wanted) -> ImageResult:
     mask = refinement.mask(context, index, probability)
     instances = None
     if wanted.instances:
-        instances = Packed.of(kinds.treatment(context, index).split(context, index, mask > 0))
+        instances = Packed.of(split(context, index, mask > 0))
     return ImageResult(
         Packed.of(mask),
         confidence(context, index),

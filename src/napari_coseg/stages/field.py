@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from napari_coseg.arrays import Bytes, Floats, Shape, resize, shape_of
+from napari_coseg.arrays import Bytes, Floats, Shape, overlapping_spans, resize, shape_of
 from napari_coseg.images.intensity import Levels, grey_of, levels
 from napari_coseg.models.field_net import MIDDLE_WIDTH, OUTPUTS, REACH, STRIDE, FieldNet
 from napari_coseg.models.loading import device, shipped
@@ -86,14 +86,14 @@ def predict(
     object_width : of a typical object, in this image's pixels; 0 if it is not known
     network : by default the shipped one
     """
-    network = network or _shipped()
+    network = network or shipped_network()
     height, width = shape_of(normalised)
     pixels = torch.from_numpy(normalised)[None].movedim(3, 1)
     pixels = F.pad(pixels, (0, -width % STRIDE, 0, -height % STRIDE), mode="replicate")
     hint = torch.tensor([float(object_width)], device=device())
     outputs = torch.empty((OUTPUTS, *pixels.shape[2:]))
-    for rows, kept_rows in _tiles(pixels.shape[2]):
-        for columns, kept_columns in _tiles(pixels.shape[3]):
+    for rows, kept_rows in overlapping_spans(pixels.shape[2], TILE, REACH):
+        for columns, kept_columns in overlapping_spans(pixels.shape[3], TILE, REACH):
             tile = network(pixels[:, :, rows, columns].to(device()), hint)[0]
             kept = np.s_[:, kept_rows, kept_columns]
             outputs[:, rows, columns][kept] = tile[kept].cpu()
@@ -128,17 +128,7 @@ def scaled(shape: Shape, scale: float) -> Shape:
     return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
 
 
-def _tiles(length: int) -> list[tuple[slice, slice]]:
-    """Return overlapping spans, each with the part of it that is free of its edges' influence."""
-    if length <= TILE + 2 * REACH:
-        return [(slice(None), slice(None))]
-    tiles = []
-    for start in range(0, length, TILE):
-        lead = min(start, REACH)
-        tiles.append((slice(start - lead, start + TILE + REACH), slice(lead, lead + TILE)))
-    return tiles
-
-
 @cache
-def _shipped() -> FieldNet:
+def shipped_network() -> FieldNet:
+    """Return the shipped network, ready for inference."""
     return shipped(FieldNet, "field-net").fused()

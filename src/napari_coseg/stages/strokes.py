@@ -1,8 +1,8 @@
-"""Correct a method's masks by strokes: 0 nothing, 1 background, 2 object, 3 and up more classes.
+"""Correct photos' masks by strokes: 0 nothing, 1 background, 2 object, 3 and up more classes.
 
 Strokes correct and never replace. `observe` takes examples from a stroked image, `combine` joins a
-group's, and `correct` applies them to any image. After refinement, `enforce` settles whatever a
-stroke still contradicts.
+group's, and `correct` applies them to any image. `enforce` makes one mask obey its strokes
+without any model.
 """
 
 from collections.abc import Mapping, Sequence
@@ -85,21 +85,13 @@ def correct(
     image: StrokedPhoto,
     examples: Mapping[int, Examples],
     statistics: PatchStatistics,
-    *,
-    by_group: bool = True,
 ) -> dict[int, Floats]:
-    """Return an image's corrected probability of each class.
-
-    Without `by_group`, the examples only name the classes, and the image's own strokes count alone.
-    """
+    """Return an image's corrected probability of each class."""
     probabilities = {}
     for number, (descriptors, roles) in examples.items():
-        prior, taught = _prior(image, number), None
-        if by_group:
-            marks = _tensor(roles)[None].chunk(2, 2)
-            taught = torch.cat(
-                [_cues(image, _tensor(descriptors)[None], m, statistics) for m in marks], 1
-            )
+        prior, patches = _prior(image, number), _tensor(descriptors)[None]
+        marks = _tensor(roles)[None].chunk(2, 2)
+        taught = torch.cat([_cues(image, patches, one, statistics) for one in marks], 1)
         gates = _gates(image, _at_detail(prior, image), _cells(image, number), statistics, taught)
         probabilities[number] = as_map(stroke_head.correct(_tensor(prior)[None, None], gates))
     return probabilities

@@ -39,7 +39,8 @@ def plot(history: Sequence[Point]) -> bytes:
             )
             for step, y in found
         ]
-        draw.line(points, _LINES[column], 2)
+        if points:
+            draw.line(points, _LINES[column], 2)
         for point in points:
             draw.circle(point, 3, _LINES[column])
     buffer = io.BytesIO()

@@ -5,8 +5,9 @@ from napari_coseg.ui.session import Session
 from napari_coseg.ui.workspace import Workspace
 
 
-def take_brush(workspace: Workspace, number: int) -> None:
+def take_brush(session: Session, number: int) -> None:
     """Select the strokes layer, ready to paint this stroke number, or to erase for 0."""
+    workspace = session.chosen()
     is_new = "strokes" not in workspace.layers
     layer = workspace.layer("strokes")
     if is_new:
@@ -15,6 +16,16 @@ def take_brush(workspace: Workspace, number: int) -> None:
     layer.mode = "paint" if number else "erase"
     if number:
         layer.selected_label = number
+    session.prepare_click()
+
+
+def take_box(session: Session, number: int) -> None:
+    """Select the layer of boxes, ready to draw one around an object of this class."""
+    boxes = session.chosen().box_layer()
+    boxes.set_next(number, session.settings.strokes.teach_group)
+    session.viewer.layers.selection.active, boxes.layer.visible = boxes.layer, True
+    boxes.layer.mode = "add_rectangle"
+    session.prepare_click()
 
 
 def mark_of(workspace: Workspace, index: int) -> str:

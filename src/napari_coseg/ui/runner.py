@@ -30,6 +30,7 @@ class Runner(QObject):
         self._thread = ThreadPoolExecutor(1, "coseg")
         self._stop = Event()
         self._stop.set()
+        self._stop_preparing = Event()
         self._posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
         if application := QCoreApplication.instance():
             application.aboutToQuit.connect(self.cancel)
@@ -45,9 +46,25 @@ class Runner(QObject):
         self._stop = Event()
         self._thread.submit(self._work, job, self._stop)
 
+    def prepare(self, task: Callable[[Progress], object]) -> None:
+        """Do something that a later job will need, unseen. That job reports any error itself."""
+        self._stop_preparing.set()
+        stop = self._stop_preparing = Event()
+
+        def progress(*_: object) -> None:
+            if stop.is_set() or not main_thread().is_alive():
+                raise Cancelled
+
+        def work() -> None:
+            progress()
+            task(progress)
+
+        self._thread.submit(work)
+
     def cancel(self) -> None:
         """Stop the job at its next report of progress."""
         self._stop.set()
+        self._stop_preparing.set()
 
     def _work(self, job: Job, stop: Event) -> None:
         due = 0.0

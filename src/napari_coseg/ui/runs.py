@@ -39,27 +39,41 @@ class Runs(QObject):
         self._status, self._memo = status, Memo()
         self._started_from = Work()
 
-    def start(self, workspace: Workspace, outputs: Iterable[str]) -> None:
-        """Make or update the layers of these outputs, after reading any stand-in that is new."""
+    def start(
+        self, workspace: Workspace, outputs: Iterable[str], marked: int | None = None
+    ) -> None:
+        """Make or update the layers of these outputs, after reading any stand-in that is new.
+
+        `marked` is an image that the user has just drawn on.
+        """
         asked = {*outputs, *self.running}
         wanted = [name for name in OUTPUTS if name in asked]
         if workspace.stand_ins.unread:
             self._read_stand_ins(workspace, wanted)
         elif wanted:
             show, finish = partial(self._show, workspace), partial(self._finish, workspace)
-            self.with_pipeline(
-                workspace,
-                lambda pipeline: jobs.fill_layers(
-                    pipeline, wanted, lambda: self.urgent, show, finish
-                ),
-                wanted,
-            )
+            order = jobs.Order(wanted, lambda: self.urgent, workspace.before_marks, marked)
+            fill = partial(jobs.fill_layers, order=order, show=show, finish=finish)
+            self.with_pipeline(workspace, fill, wanted)
 
-    def follow(self, workspace: Workspace, outputs: Iterable[str]) -> None:
+    def prepare_click(self, workspace: Workspace) -> None:
+        """Get ready for a click on the part of the image that is on screen."""
+        group, work, memo, index = workspace.group, workspace.work, self._memo, workspace.shown
+        point = workspace.middle_of_view()
+
+        def task(progress: Progress) -> None:
+            pipeline = Pipeline.of(group, work, cache=Cache(), progress=progress, memo=memo)
+            pipeline.prepare_click(index, point)
+
+        self.runner.prepare(task)
+
+    def follow(
+        self, workspace: Workspace, outputs: Iterable[str], marked: int | None = None
+    ) -> None:
         """Run those of these outputs that neither are up to date nor are about to be."""
         outdated = [name for name in outputs if not self._is_current(workspace, name)]
         if outdated:
-            self.start(workspace, outdated)
+            self.start(workspace, outdated, marked)
 
     def with_pipeline(
         self, workspace: Workspace, job: PipelineJob, outputs: Iterable[str] = ()
@@ -133,6 +147,8 @@ class Runs(QObject):
 
     def _finish(self, workspace: Workspace, done: jobs.GroupDone) -> None:
         workspace.made_from |= {name: done.keys[name] for name in self.running}
+        if "refine" in self.running:
+            workspace.changed, workspace.before_marks = done.changed, {}
         self.clustering = done.fit or self.clustering
         self._status.report(done.message, done.problems)
 

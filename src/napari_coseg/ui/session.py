@@ -52,6 +52,7 @@ class Session(Status):
         """A PNG of the last training's curves."""
         self.runs = Runs(self)
         self.runs.took_stand_ins.connect(self.edited)
+        self.runs.runner.ended.connect(self.prepare_click)
         self._workspaces: list[Workspace] = []
         self._last_settings = Settings()
         self._painted_on: Callable[[], Layer | None] = lambda: None
@@ -126,6 +127,11 @@ class Session(Status):
                 self.chosen().reread(pixels=True)
         self.runs.start(self.chosen(), outputs)
 
+    def prepare_click(self) -> None:
+        """Get ready for a click on the image on screen, if the user has taken up a tool."""
+        if self.workspace is not None and self.workspace.is_marking:
+            self.runs.prepare_click(self.workspace)
+
     # Actions
 
     @contextmanager
@@ -141,7 +147,10 @@ class Session(Status):
         if follow:
             if _marks(workspace.work) != _marks(before):
                 following.append("refine")
-            self.runs.follow(workspace, following)
+                workspace.before_marks = workspace.before_marks or dict(workspace.results)
+            was, now = before.of(workspace.shown), workspace.work.of(workspace.shown)
+            is_marked = (was.strokes, was.boxes) != (now.strokes, now.boxes) and not now.is_locked
+            self.runs.follow(workspace, following, workspace.shown if is_marked else None)
         self.changed.emit()
 
     def update(self) -> None:
@@ -233,6 +242,7 @@ class Session(Status):
         if self.workspace is not None and self.runs.urgent != self.workspace.shown:
             self.runs.urgent = self.workspace.shown
             self.stepped.emit()
+            self.prepare_click()
 
     def _stand_in_edited(self, event: Any) -> None:
         for workspace in self._workspaces:
@@ -258,6 +268,8 @@ class Session(Status):
             self.workspace.take_paint()
             self.edited.emit()
         for workspace in self._workspaces:
+            if workspace.boxes is not None and workspace.boxes.layer is layer:
+                workspace.boxes = None
             gone = workspace.layers.release(layer)
             for output in gone - {"refine"}:  # The final masks are kept without their layer.
                 workspace.made_from.pop(output, None)
@@ -274,7 +286,7 @@ class Session(Status):
 def _marks(work: Work) -> object:
     """Return that part of the work after a change to which the user expects new masks."""
     marks = {
-        index: (one.strokes, one.accepted, one.absent, one.present)
+        index: (one.strokes, one.boxes, one.accepted, one.absent, one.present)
         for index, one in work.annotations.items()
     }
     return {index: mark for index, mark in marks.items() if any(mark)}, work.learned

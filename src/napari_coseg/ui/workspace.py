@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from napari_coseg.pipeline import keys
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.pipeline.survey import Survey
 from napari_coseg.ui.layers import sources
+from napari_coseg.ui.layers.boxes import Boxes, BoxLayer
 from napari_coseg.ui.layers.outputs import OUTPUTS
 from napari_coseg.ui.layers.result_layers import Callbacks, ResultLayers
 from napari_coseg.ui.layers.stand_ins import StandIns
@@ -69,6 +70,12 @@ class Workspace:
         self.stand_ins = StandIns(source)
         self.results: dict[int, ImageResult] = {}
         """The last mask that the pipeline made of each image while it was not locked."""
+        self.before_marks: dict[int, ImageResult] = {}
+        """The results from before those marks that no finished run has followed yet."""
+        self.changed: set[int] = set()
+        """The images that the last marks have changed."""
+        self.boxes: BoxLayer | None = None
+        self._painted = partial(callbacks.painted, source)
         self.made_from: dict[str, str] = {}
         """The key of each output whose images all come from one run."""
         self.survey: Survey | None = None
@@ -99,6 +106,17 @@ class Workspace:
     def go_to(self, index: int) -> None:
         """Bring an image on screen."""
         sources.go_to(self.viewer, self.source, index)
+
+    def middle_of_view(self) -> tuple[float, float]:
+        """Return the (y, x) point of the image that is in the middle of the canvas."""
+        y, x = self.source.corner_pixels[:, -2:].mean(0).tolist()
+        height, width = self.group[self.shown].shape
+        return min(y, height - 1), min(x, width - 1)
+
+    @property
+    def is_marking(self) -> bool:
+        """Whether the user has taken up a tool that mends."""
+        return "strokes" in self.layers or self.boxes is not None
 
     def is_of(self, layer: Layer | None) -> bool:
         """Say whether this is the workspace of a layer, whose data has kept its shape."""
@@ -156,6 +174,14 @@ class Workspace:
             self.draw()
         return self.layers[output]
 
+    def box_layer(self) -> BoxLayer:
+        """Return the layer of boxes, adding it if there is none."""
+        if self.boxes is None:
+            self.boxes = BoxLayer(self.source, self._painted)
+            self.boxes.draw(self._boxes_in_document())
+            self.viewer.add_layer(self.boxes.layer)
+        return self.boxes
+
     def show(self, output: str, index: int, values: Packed) -> None:
         """Put one image's result into the layer of any output but the final masks."""
         self.layer(output)
@@ -183,6 +209,9 @@ class Workspace:
         if "refine" in self.layers:
             for index in range(len(self.group)):
                 self.layers.put("refine", index, self.base_mask(index))
+        if self.boxes is not None:
+            self.boxes.draw(self._boxes_in_document())
+            self.boxes.layer.feature_defaults["teaches"] = self.work.settings.strokes.teach_group
         for output in _PAINTABLE.keys() & self.layers.keys():
             wanted = self._paint_in_document(output)
             self.layers.set_paint(output, _changes(self._drawn.get(output, {}), wanted))
@@ -193,6 +222,8 @@ class Workspace:
         for output in _PAINTABLE:
             if self._paint_in_document(output):
                 self.layer(output)
+        if self._boxes_in_document():
+            self.box_layer()
         self.draw()
 
     def take_paint(self) -> None:
@@ -204,12 +235,20 @@ class Workspace:
                 self._drawn[output] = painted
                 if changes:
                     _PAINTABLE[output].commit(self.document, changes)
+        if self.boxes is not None:
+            before, self.boxes.drawn = self.boxes.drawn, self.boxes.read()
+            moved = _changes(before, self.boxes.drawn)
+            if moved:
+                self.document.set_boxes({index: own or () for index, own in moved.items()})
+
+    def _boxes_in_document(self) -> Boxes:
+        return {index: one.boxes for index, one in self.work.annotations.items() if one.boxes}
 
     def _paint_in_document(self, output: str) -> dict[int, Packed]:
         paint = {i: _PAINTABLE[output].paint(one) for i, one in self.work.annotations.items()}
         return {index: packed for index, packed in paint.items() if packed}
 
 
-def _changes(before: Mapping[int, Any], after: Mapping[int, Packed]) -> dict[int, Packed | None]:
+def _changes(before: Mapping[int, Any], after: Mapping[int, Any]) -> dict[int, Any]:
     indices = before.keys() | after.keys()
     return {index: after.get(index) for index in indices if before.get(index) != after.get(index)}

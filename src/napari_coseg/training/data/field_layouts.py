@@ -67,7 +67,7 @@ def _spread_cell(rng: Rng, radius: float, style: float) -> Floats:
 
 def _branched_cell(rng: Rng, radius: float, style: float) -> Floats:
     """A small body with a few long, thin and bent processes, as of a neuron or a fibroblast."""
-    count = int(rng.integers(2, 4 + 3 * style))
+    count = int(rng.integers(2, int(4 + 3 * style)))
     directions = (np.arange(count) + rng.normal(0, 0.15, count)) * 2 * np.pi / count
     along = np.linspace(0, 1, 12)
     sides = []

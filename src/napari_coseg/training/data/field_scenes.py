@@ -14,7 +14,7 @@ from napari_coseg.training.data import field_optics
 from napari_coseg.training.data.examples import Example
 from napari_coseg.training.data.field_blemishes import Scene, blemish
 from napari_coseg.training.data.field_targets import geometry, typical_width
-from napari_coseg.training.data.textures import SIDE, Rng, log_uniform
+from napari_coseg.training.data.textures import SIDE, Rng, blur, log_uniform
 
 _REAL_SHARE = 0.5
 _USUAL_WIDTHS = 7, 42
@@ -88,6 +88,8 @@ class FieldScenes:
             return image, labels, True
         kind = self._kinds[rng.choice(len(self._kinds), p=self._shares)]
         image, labels = _crop(rng, kind.fields[rng.integers(len(kind.fields))], width)
+        if kind.has_instances and rng.random() < 0.2:
+            image = _with_faint_objects(rng, image, labels)
         image, labels = blemish(rng, _recoloured(rng, image), labels, is_real=True)
         return image, labels, kind.has_instances
 
@@ -132,13 +134,24 @@ def _crop(rng: Rng, real: RealField, width: float) -> Scene:
         middle, zoom = middle * zoom, 1.0
 
     warp = np.array(cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), zoom), float)
-    warp[:, 0] *= rng.lognormal(0, 0.12)
+    warp[:, 0] *= rng.lognormal(0, 0.4 if rng.random() < 0.25 else 0.12)
     warp[:, 2] = SIDE / 2 - warp[:, :2] @ middle[::-1]
     size, mirror = (SIDE, SIDE), cv2.BORDER_REFLECT
     pixels = cv2.warpAffine(image, warp, size, None, cv2.INTER_LINEAR, mirror)
     objects = cv2.warpAffine(labels, warp, size, None, cv2.INTER_NEAREST, mirror)
     colour = np.dstack([pixels] * 3) if pixels.ndim == 2 else pixels
     return colour.astype(np.float32), objects.astype(np.int32)
+
+
+def _with_faint_objects(rng: Rng, image: Floats, labels: Ints) -> Floats:
+    """Return an image in which some objects stand out far less from the background."""
+    if (labels > 0).mean() > 0.6:
+        return image
+    factors = np.exp(-2 * rng.random(labels.max() + 1) ** 2).astype(np.float32)
+    inside = labels > 0
+    nearby = blur(factors[labels] * inside + 1e-3, 2) / (blur(inside, 2) + 1e-3)
+    background = np.median(image[~inside], axis=0)
+    return background + (image - background) * nearby[..., None]
 
 
 def _recoloured(rng: Rng, image: Floats) -> Floats:

@@ -94,7 +94,7 @@ def _view(examples: Sequence[Example], rng: Rng) -> Bytes:
 
 def _on_plain_ground(examples: Sequence[Example], rng: Rng) -> Bytes:
     """Return a few small things cut from a photo, as against a sky, a lawn or a studio's wall."""
-    image, mask = examples[rng.integers(len(examples))].read()
+    image, mask = examples[int(rng.integers(len(examples)))].read()
     corners = image[:: len(image) // 3 + 1, :: image.shape[1] // 3 + 1][:2, :2].astype(np.float32)
     ground = resize(corners, (SIDE, SIDE)) + rng.uniform(0, 8) * clouds(rng, 30)[..., None]
     if rng.random() < 0.4:

@@ -13,6 +13,7 @@ from napari_coseg.pipeline.pipeline import Pipeline
 
 BACKGROUND_COLOUR, OBJECT_COLOUR = "#3d7bff", "#ffd400"
 CLASS_COLOURS = ("#ff5a36", "#b56bff", "#7ddf2e", "#ff8fc7", "#c98a4b", "#8fe3ff") * 3
+STROKE_COLOURS = (BACKGROUND_COLOUR, OBJECT_COLOUR, *CLASS_COLOURS)
 _MASK = "#00e5c3"
 
 
@@ -93,6 +94,6 @@ STYLES: dict[str, Style] = {
     "instances": Style(title="instances", dtype=np.uint32, look={"editable": False}),
     "strokes": Style(
         title="strokes",
-        look={"colormap": colours(BACKGROUND_COLOUR, OBJECT_COLOUR, *CLASS_COLOURS), "opacity": 1},
+        look={"colormap": colours(*STROKE_COLOURS), "opacity": 1},
     ),
 }

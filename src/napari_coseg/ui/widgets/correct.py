@@ -32,8 +32,13 @@ class CorrectWidget(Panel):
         super().__init__(viewer)
         self._seen: set[int] = set()
         actions: dict[str, tuple[Callable[[], object], str, str]] = {
-            "Object": (partial(self._brush, None), "Q", "Paint over what belongs in the masks."),
-            "Background": (partial(self._brush, BACKGROUND), "W", "Paint over what does not."),
+            "Object": (
+                partial(self._brush, None),
+                "Q",
+                "Click or stroke what belongs in the masks.",
+            ),
+            "Background": (partial(self._brush, BACKGROUND), "W", "Click or stroke what does not."),
+            "Box": (self._box, "", "Drag a box around an object to add it."),
             "Erase": (partial(self._brush, 0), "Shift+E", "Take strokes away."),
             "Accept": (
                 partial(review.toggle_accepted, self.session),
@@ -71,7 +76,7 @@ class CorrectWidget(Panel):
         self.lay_out(
             [
                 self.form(self.images, "strokes.teach_group"),
-                self._row("Object", "Background", "Erase"),
+                self._row("Object", "Background", "Box", "Erase"),
                 self._row(self.class_choice, "New class…", "Undo", "Redo"),
                 self._row("Accept", "Absent", "Next doubtful"),
                 self._row("Uncertainty", "Run", self.cancel_button),
@@ -105,7 +110,10 @@ class CorrectWidget(Panel):
         return controls.row(*(self.buttons[p] if isinstance(p, str) else p for p in parts))
 
     def _brush(self, number: int | None) -> None:
-        review.take_brush(self.workspace, self.class_choice.value if number is None else number)
+        review.take_brush(self.session, self.class_choice.value if number is None else number)
+
+    def _box(self) -> None:
+        review.take_box(self.session, self.class_choice.value)
 
     def _next(self) -> None:
         if not self.workspace.results:

@@ -63,8 +63,10 @@ def _rows(workspace: Workspace) -> list[tuple[object, ...]]:
         one, state = workspace.work.of(index), mark_of(workspace, index)
         if not state and one.edits:
             state = "edited"
-        elif not state and one.strokes:
+        elif not state and (one.strokes or one.boxes):
             state = "stroked"
+        elif not state and index in workspace.changed:
+            state = "changed"
         confidence = confidence_of(workspace, index)
         percent = None if confidence is None else round(100 * confidence)
         rows.append((index + 1, member.name, percent, state))

@@ -1,0 +1,87 @@
+"""Fit the pixel classifier to a group's examples."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_coseg import stages
+from napari_coseg.arrays import shape_of
+from napari_coseg.document.labels import OBJECT
+from napari_coseg.document.learned import Classifier
+from napari_coseg.pipeline import descriptions, examples
+from napari_coseg.pipeline.context import Context, group_step
+from napari_coseg.pipeline.routing import Kind
+
+if TYPE_CHECKING:
+    from napari_coseg.stages.classifier import Pixels
+
+_MOST_EXAMPLES = 12
+_MOST_TILES = 6
+"""Of one example. Those with the most marks are taken."""
+_QUICK_STEPS, _STEPS = 80, 200
+
+
+@group_step("strokes")
+def classifier(context: Context, kind: Kind, classes: tuple[int, ...]) -> Classifier | None:
+    """Return what the examples of a kind teach, unless all say only that the object is absent."""
+    verdict = examples.verdict(context, kind)
+    if not (verdict.has_masks or verdict.stroked_images):
+        return None
+    chosen = _most_telling(context, kind)
+    verdict = verdict._replace(stroked_images=min(verdict.stroked_images, len(chosen)))
+    names = ("network",) if context.quick else tuple(stages.pixel_features.CHANNELS)
+    share = min(1, 2 / len(chosen))
+    parts = [
+        part
+        for index in context.each("Reading the examples", chosen)
+        for part in _pixels(context, index, verdict, share, names)
+    ]
+    features = {name: np.concatenate([part.features[name] for part in parts]) for name in names}
+    maps = (np.concatenate(arrays) for arrays in zip(*(part[1:] for part in parts), strict=True))
+    return stages.classifier.fit(
+        stages.classifier.Pixels(features, *maps),
+        classes,
+        verdict.trust,
+        from_masks=verdict.has_masks,
+        steps=_QUICK_STEPS if context.quick else _STEPS,
+        progress=context.progress,
+    )
+
+
+def _most_telling(context: Context, kind: Kind) -> list[int]:
+    """Return the examples that contradict the prior most, and last those without the object."""
+
+    def mistakes(index: int) -> tuple[bool, int]:
+        one = examples.as_drawn(context, index)
+        wrong = (one.strokes > 0) & ((one.strokes >= OBJECT) != (one.prior >= 0.5))
+        has_more_to_say = not one.is_mask or one.strokes.max() >= OBJECT
+        return has_more_to_say, int(np.count_nonzero(wrong | (one.strokes > OBJECT)))
+
+    return sorted(examples.chosen(context, kind), key=mistakes, reverse=True)[:_MOST_EXAMPLES]
+
+
+def _pixels(
+    context: Context,
+    index: int,
+    verdict: "stages.examples.Verdict",
+    share: float,
+    names: tuple[str, ...],
+) -> list["Pixels"]:
+    """Return an example's sampled pixels, tile by tile."""
+    example = examples.example(context, index)
+    places, weights = stages.examples.choose_pixels(example, verdict, share)
+    prior, labels = example.prior[tuple(places.T)], example.labels[tuple(places.T)]
+    owners = np.zeros(shape_of(example.labels), np.int32)
+    tiles = descriptions.tiles(shape_of(owners))
+    for number, (tile, kept) in enumerate(tiles):
+        owners[tile.window][kept] = number
+    owner = owners[tuple(places.T)]
+    marked = np.bincount(owner, weights * (labels > 0), len(tiles))
+    parts = []
+    for number in np.argsort(-marked, kind="stable")[:_MOST_TILES].tolist():
+        tile, own = tiles[number][0], owner == number
+        within = places[own] - tile[:2]
+        described = descriptions.describe(context, index, tile, names).items()
+        features = {n: stages.classifier.sample(maps, within, tile.shape) for n, maps in described}
+        parts.append(stages.classifier.Pixels(features, prior[own], labels[own], weights[own]))
+    return parts

@@ -1,0 +1,115 @@
+"""Weigh a group's examples: how far they trust the prior, and which of their pixels teach."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from napari_coseg.arrays import Bools, Bytes, Floats, Ints
+from napari_coseg.document.labels import BACKGROUND, OBJECT, UNMARKED
+
+_PIXELS_A_SIDE = 2500
+_FULL_VOTES = 8
+"""With this many short strokes, the strokes count as much as all that they leave unmarked."""
+_UNMARKED_WITHOUT_TRUST = 0.5
+_MASK_WEIGHT = 2.0
+
+
+class Example(NamedTuple):
+    """An image that teaches, as (Y, X) maps."""
+
+    prior: Floats
+    strokes: Bytes
+    """The user's own marks. A finished mask marks every pixel."""
+    labels: Bytes
+    """The strokes, with the objects that they select."""
+    is_mask: bool
+
+
+class Verdict(NamedTuple):
+    """What a group's examples show as a whole."""
+
+    trust: float
+    """From 0 to 1, how far the prior is to be kept."""
+    has_masks: bool
+    votes: float
+    """How much has been stroked, counted in short strokes."""
+    stroked_images: int
+
+
+def judge(examples: Sequence[Example]) -> Verdict:
+    """Compare the examples with the prior."""
+    masks = [one for one in examples if one.is_mask and one.labels.max() >= OBJECT]
+    stroked = [one for one in examples if not one.is_mask]
+    votes = np.zeros((2, 2))
+    for one in stroked:
+        for is_object, side in enumerate((one.strokes == BACKGROUND, one.strokes >= OBJECT)):
+            if side.any():
+                right = np.mean((one.prior[side] >= 0.5) == is_object)
+                votes[is_object] += _votes(side) * np.array([1 - right, right])
+    trust = _trust_by_masks(masks) if masks else _trust_by_strokes(votes)
+    return Verdict(trust, bool(masks), float(votes.sum()), len(stroked))
+
+
+def choose_pixels(example: Example, verdict: Verdict, share: float) -> tuple[Ints, Floats]:
+    """Return (N, 2) pixels of an example and their weights, on a `share` of the usual budget."""
+    labels, rng = example.labels, np.random.default_rng(0)
+    sides = [labels == number for number in np.unique(labels[labels != UNMARKED])]
+    if example.is_mask:
+        weights = _shares(sides, 0.8) * (_MASK_WEIGHT if len(sides) > 1 else 0.2)
+    else:
+        of_image = 1 / verdict.stroked_images
+        weights = _shares(sides, 0) * min(1, verdict.votes / _FULL_VOTES) * of_image
+        unmarked = _unmarked_sides(example)
+        of_unmarked = verdict.trust + (1 - verdict.trust) * _UNMARKED_WITHOUT_TRUST
+        sides += unmarked
+        weights = np.append(
+            weights, _shares(unmarked, 1 - verdict.trust / 2) * of_unmarked * of_image
+        )
+    count = round(_PIXELS_A_SIDE * share * (4 if example.is_mask else 1))
+    chosen = [rng.choice(np.flatnonzero(side), count) for side in sides]
+    places = np.stack(np.unravel_index(np.concatenate(chosen), labels.shape), 1)
+    return places, np.repeat(weights / count, count)
+
+
+def _trust_by_masks(masks: Sequence[Example]) -> float:
+    ious = []
+    for one in masks:
+        found, wanted = one.prior >= 0.5, one.labels >= OBJECT
+        ious.append(np.count_nonzero(found & wanted) / np.count_nonzero(found | wanted))
+    return float(np.interp(np.mean(ious), (0.2, 0.6), (0, 1)))
+
+
+def _trust_by_strokes(votes: Floats) -> float:
+    """`votes` is (2, 2): on the background and on the object, against the prior and for it.
+
+    Strokes that all agree confirm the prior, and strokes that all disagree only mend it. Many that
+    agree by chance, on both sides, label the image at large, and show the prior to be useless.
+    """
+    if not votes.sum(1).all():
+        return 1.0
+    agreement = np.mean(votes[:, 1] / votes.sum(1))
+    by_chance = np.interp(agreement, (0.1, 0.3, 0.7, 0.88), (0, 1, 1, 0))
+    return float(1 - by_chance * np.interp(votes.sum(), (3, _FULL_VOTES), (0, 1)))
+
+
+def _votes(strokes: Bools) -> float:
+    """A click has about one vote, and a stroke across the image about three."""
+    areas = cv2.connectedComponentsWithStats(strokes.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+    return float(np.sum(0.8 + np.sqrt(areas) / 25))
+
+
+def _unmarked_sides(example: Example) -> list[Bools]:
+    """Return the unmarked pixels inside and outside the prior, away from its marked mistakes."""
+    inside, labels = example.prior >= 0.5, example.labels
+    mistakes = (labels != UNMARKED) & ((inside != (labels >= OBJECT)) | (labels > OBJECT))
+    near = cv2.dilate(mistakes.view(np.uint8), np.ones((13, 13), np.uint8)) > 0
+    free = (labels == UNMARKED) & ~near
+    return [side for side in (free & inside, free & ~inside) if side.any()]
+
+
+def _shares(sides: Sequence[Bools], power: float) -> Floats:
+    """Split a weight of 1 by area. A power below 1 favours the smaller sides."""
+    areas = np.array([np.count_nonzero(side) for side in sides], float) ** power
+    return areas / max(areas.sum(), 1)

@@ -1,0 +1,63 @@
+"""Keep what examples teach from doing harm: through one slip, or through specks of a class."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from napari_coseg.arrays import Bools, Floats
+from napari_coseg.document.labels import BACKGROUND, OBJECT
+from napari_coseg.stages.examples import Example
+
+_MOST_REMOVED, _MOST_ADDED = 0.65, 1.2
+"""Of another image's mask, on the word of one stroke."""
+_SURE = 0.75
+
+
+class Support(NamedTuple):
+    """How many strokes contradict the prior. A finished mask counts as several."""
+
+    removing: int
+    adding: int
+
+
+def support(examples: Sequence[Example]) -> Support:
+    """Count the strokes that ask for less, and those that ask for more."""
+    removing = adding = 0
+    for one in examples:
+        if one.is_mask:
+            count = 2 if one.strokes.max() >= OBJECT else 1
+            removing, adding = removing + count, adding + count
+        else:
+            removing += _contradicted(one.strokes == BACKGROUND, one.prior >= 0.5)
+            adding += _contradicted(one.strokes >= OBJECT, one.prior < 0.5)
+    return Support(removing, adding)
+
+
+def is_wrecked(before: Floats, after: Floats, strokes: Support) -> bool:
+    """Say whether a single stroke, which may be a slip, would change most of a mask."""
+    if sum(strokes) > 1:
+        return False
+    area, change = np.mean(before >= 0.5), np.mean(after >= 0.5) - np.mean(before >= 0.5)
+    return bool(area and not -_MOST_REMOVED < change / area < _MOST_ADDED)
+
+
+def without_specks(by_class: Mapping[int, Floats], prior: Floats) -> dict[int, Floats]:
+    """Keep a further class only where it has a sure core. The object gets back what it lost."""
+    kept = dict(by_class)
+    for number in kept.keys() - {OBJECT}:
+        probability = kept[number]
+        regions, count = ndimage.label(probability > 0.3)
+        cores = cv2.erode((probability > _SURE).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+        areas = np.bincount(regions.ravel())
+        is_real = np.bincount(regions[cores], minlength=count + 1) > 0.1 * areas
+        kept[number] = probability * is_real[regions]
+        kept[OBJECT] = kept[OBJECT] + (probability - kept[number]) * (prior >= 0.5)
+    return kept
+
+
+def _contradicted(strokes: Bools, wrong: Bools) -> int:
+    _, labels = cv2.connectedComponents(strokes.view(np.uint8))
+    return len(np.unique(labels[strokes & wrong]))
