@@ -118,6 +118,22 @@ def discs():
     return [image.astype(np.uint8) for image in images], truths
 
 
+@pytest.fixture(scope="session")
+def pairs():
+    """Four images, each of a red and a white ball on grass, with the masks of both."""
+    y, x = np.mgrid[:180, :240]
+    grass = resize(data.grass()[:360, :480], (180, 240))[..., None] / 255
+    images, reds, whites = [], [], []
+    for index, (red_x, white_x) in enumerate([(65, 170), (175, 70), (60, 160), (180, 75)]):
+        image = (60, 110, 50) + 50 * np.roll(grass, 40 * index, 1)
+        for masks, centre, colour in [(reds, red_x, (225, 40, 30)), (whites, white_x, (245,) * 3)]:
+            distance = np.hypot(y - 80 - 8 * index, x - centre)
+            masks.append(distance < 36)
+            image[masks[-1]] = (1 - 0.3 * (distance[masks[-1], None] / 36) ** 2) * colour
+        images.append(image.astype(np.uint8))
+    return images, reds, whites
+
+
 def nuclei_field(seed, shape=(160, 200), count=14, radius=8, shift=0.0):
     """Bright ellipses that do not touch, as floats in 0..1, and their labels."""
     rng, (y, x) = np.random.default_rng(seed), np.indices(shape)

@@ -12,7 +12,7 @@ from napari_coseg import CosegError, cosegment, stages
 from napari_coseg.arrays import Packed, resize
 from napari_coseg.evaluation.scores import iou
 from napari_coseg.images.group import from_arrays
-from napari_coseg.pipeline.objects import gather
+from napari_coseg.pipeline.pipeline import Pipeline
 
 
 @pytest.fixture(scope="module")
@@ -143,7 +143,8 @@ def test_an_object_keeps_its_label_across_z_and_t(seed):
     shuffled = {
         i: Packed.of(np.uint32([0, *rng.permutation(4) + 1])[p]) for i, p in enumerate(planes)
     }
-    found = gather(from_arrays(truth * 10.0, axes="TZYX"), shuffled)
+    masks = {index: Packed.of(np.uint8(plane > 0)) for index, plane in enumerate(planes)}
+    found = Pipeline(from_arrays(truth * 10.0, axes="TZYX")).objects(masks, shuffled)
     labels = np.array([found.labels[index].unpack() for index in range(12)])
     assert len(set(zip(labels.flat, planes.flat, strict=True))) == labels.max() + 1 == 5
     assert found.columns["volume_px3"] == [72] * 12
@@ -158,7 +159,7 @@ def test_from_a_tiff_to_a_table(coseg, nuclei, tmp_path):
         path := tmp_path / "=cells.tif", movie, imagej=True, resolution=(2, 2), metadata=metadata
     )
     status, output, _ = coseg("run", path, "-o", tmp_path, "--instances")
-    assert (status, "field prior" in output) == (0, True)
+    assert (status, "microscopy model" in output) == (0, True)
     with tifffile.TiffFile(tmp_path / "masks/=cells.tif") as file:
         masks, about = file.asarray(), file.imagej_metadata
         assert (file.series[0].axes, file.pages.first.resolution) == ("TYX", (2, 2))

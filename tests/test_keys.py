@@ -7,7 +7,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from napari_coseg.stages.field_strokes import SIZE
 
 from napari_coseg import CosegError, Settings, cosegment
 from napari_coseg.api import prepare
@@ -18,6 +17,7 @@ from napari_coseg.evaluation.scores import iou
 from napari_coseg.images.group import from_arrays
 from napari_coseg.models import catalog, loading
 from napari_coseg.pipeline import keys
+from napari_coseg.stages.linear_correction import SIZE
 
 MARKS = Packed.of(np.eye(120, 160, dtype=np.uint8))
 

@@ -71,13 +71,17 @@ def test_only_the_ui_imports_napari_or_qt():
 def test_every_row_names_a_function():
     tables = registry.PRIORS, registry.VIEWS, registry.REFINERS, registry.READERS, registry.RECIPES
     rows = [row for table in tables for row in table.values()]
+    rows += registry.IMPORTS.values()
     rows += [row.function for row in registry.EXPORTS.values()]
     assert all(callable(registry.resolve(row)) for row in rows)
 
 
 def test_napari_offers_our_reader_for_every_suffix():
     (reader,) = PluginManifest.from_file(PACKAGE / "napari.yaml").contributions.readers
-    assert set(reader.filename_patterns) == {f"*{s}" for row in registry.READERS for s in row}
+    assert set(reader.filename_patterns) == {
+        "*.coseg",
+        *(f"*{s}" for row in registry.READERS for s in row),
+    }
 
 
 def test_an_export_is_one_function_and_one_row(discs, tmp_path, monkeypatch):
@@ -85,7 +89,6 @@ def test_an_export_is_one_function_and_one_row(discs, tmp_path, monkeypatch):
         destination.write(
             str([int((classes > 0).sum()) for _, classes in labelled.each()]).encode()
         )
-        return []
 
     monkeypatch.setattr("napari_coseg.io.exports.areas", areas, raising=False)
     row = registry.ExportFormat("io.exports:areas", "Areas", "areas.txt")

@@ -11,8 +11,9 @@ from napari_coseg.document.annotations import Annotations, Overrides
 from napari_coseg.document.learned import Learned
 from napari_coseg.document.results import NOT_TRUSTED
 from napari_coseg.errors import CosegError, CosegWarning
+from napari_coseg.io.imports import read_annotations
 from napari_coseg.io.learned_file import read_learned
-from napari_coseg.io.maps import at_working_size, read_maps, read_masks, read_strokes
+from napari_coseg.io.maps import at_working_size, read_maps, read_strokes
 from napari_coseg.io.readers import open_group
 from napari_coseg.io.settings_file import read_settings
 from napari_coseg.pipeline.cache import Cache
@@ -42,6 +43,8 @@ def cosegment(
     depth: Any = None,
     axes: str | None = None,
     channels: Any = None,
+    level: int | None = None,
+    separate_files: bool = False,
     learned: Learned | PathLike | None = None,
     instances: bool = False,
     no_cache: bool = False,
@@ -60,10 +63,13 @@ def cosegment(
     method, backbone, refine : short for masks.method, views.backbone and refine.method
     model : "fusion-dino", "fusion-vgg" or a trained model; the method is then "network" by default
     set : any settings, as {"stage.field": value}
-    masks : finished masks, given as strokes are; they are kept, and teach the group
+    masks : finished masks, given as strokes are, or a file or folder of COCO, YOLO, Fiji ROIs or
+        GeoJSON; they are kept with their classes and objects, and teach the group
     depth : depth maps, given likewise
     axes : a letter for each axis of a stack, such as "TCYX"; by default those that its file names
     channels : which to use, counted from 0; by default all
+    level : which level of a slide's pyramid to mask, where 0 is the finest
+    separate_files : do not join files whose names hold channels, planes or times
     instances : also split the masks into objects, and measure them
     learned : what another group taught: its `Result.learned`, or a file of that
     no_cache : neither read nor write the cache of features and masks
@@ -88,6 +94,7 @@ def cosegment(
     """
     chosen = choose_settings(preset, settings, method, backbone, refine, set or {}, model)
     maps = {"strokes": strokes, "masks": masks, "depth": depth, "axes": axes, "channels": channels}
+    maps |= {"level": level, "separate_files": separate_files}
     pipeline = prepare(
         images, chosen, **maps, learned=learned, no_cache=no_cache, client=client, progress=progress
     )
@@ -135,16 +142,22 @@ def prepare(
     depth: Any = None,
     axes: str | None = None,
     channels: Any = None,
+    level: int | None = None,
+    separate_files: bool = False,
     learned: Learned | PathLike | None = None,
     no_cache: bool = False,
     client: "Client | None" = None,
     progress: Progress = silent,
 ) -> Pipeline:
     """Return a pipeline whose stages can be asked for one by one. Arguments as in `cosegment`."""
-    group = open_group(images, axes, channels)
+    group = open_group(images, axes, channels, level=level, separate_files=separate_files)
     annotations: dict[int, Annotations] = {}
+    if learned is not None and not isinstance(learned, Learned):
+        learned = read_learned(Path(learned).expanduser())
+    names = dict(learned.class_names if learned else {})
     if masks is not None:
-        annotations = {i: Annotations.of_finished(m) for i, m in read_masks(masks, group).items()}
+        imported = read_annotations(masks, group, names)
+        annotations, names = imported.annotations, names | imported.class_names
     if strokes is not None:
         for index, drawn in read_strokes(strokes, group).items():
             annotations[index] = replace(annotations.get(index, Annotations()), strokes=drawn)
@@ -152,12 +165,10 @@ def prepare(
         annotations = {index: one.kept_local() for index, one in annotations.items()}
     depth_maps = () if depth is None else read_maps(depth, group, "depth")
     overrides = Overrides(depth={index: at_working_size(values) for index, values in depth_maps})
-    if learned is not None and not isinstance(learned, Learned):
-        learned = read_learned(Path(learned).expanduser())
     cache = None if no_cache else Cache()
     inputs = group, settings, annotations, overrides, learned, cache, progress
     if client is None:
-        return Pipeline(*inputs)
+        return Pipeline(*inputs, class_names=names)
     from napari_coseg.batch.cluster_pipeline import ClusterPipeline
 
-    return ClusterPipeline(*inputs, client=client)
+    return ClusterPipeline(*inputs, class_names=names, client=client)

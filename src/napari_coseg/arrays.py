@@ -95,6 +95,11 @@ class Packed:
         """Whether all its values are 0."""
         return _is_zero(self)
 
+    @property
+    def highest(self) -> int:
+        """Its largest value."""
+        return _highest(self)
+
     def unpack(self) -> Array:
         """Return the array, as a new and writable one."""
         array = np.empty(self.shape, self.dtype)
@@ -105,6 +110,11 @@ class Packed:
 @lru_cache(maxsize=4096)
 def _is_zero(packed: Packed) -> bool:
     return not packed.unpack().any()
+
+
+@lru_cache(maxsize=4096)
+def _highest(packed: Packed) -> int:
+    return int(packed.unpack().max(initial=0))
 
 
 def painted_over(values: _A, paint: Packed | None) -> _A:

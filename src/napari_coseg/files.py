@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 import uuid
 from functools import lru_cache
 from pathlib import Path
@@ -55,7 +54,10 @@ def check_writable(folder: Path) -> None:
         existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not existing.is_dir():
             raise CosegError(f"Cannot write to {folder}: {existing} is a file, not a folder.")
-        tempfile.TemporaryFile(dir=existing).close()
+        # On Windows, tempfile would try new names for ever in a folder that is forbidden.
+        probe = existing / f".coseg-{uuid.uuid4().hex}"
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise CosegError(f"Cannot write to {folder}: {cause(error)}.") from error
 

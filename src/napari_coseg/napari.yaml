@@ -4,11 +4,8 @@ categories: [Segmentation, Annotation]
 contributions:
   commands:
     - id: napari-coseg.cosegment
-      python_name: napari_coseg.ui.widgets.cosegment:CosegmentWidget
+      python_name: napari_coseg.ui.widgets.workbench:Workbench
       title: Co-segment
-    - id: napari-coseg.correct
-      python_name: napari_coseg.ui.widgets.correct:CorrectWidget
-      title: Correct
     - id: napari-coseg.saliency
       python_name: napari_coseg.ui.widgets.stages:SaliencyWidget
       title: Saliency
@@ -24,9 +21,6 @@ contributions:
     - id: napari-coseg.refinement
       python_name: napari_coseg.ui.widgets.stages:RefinementWidget
       title: Refinement
-    - id: napari-coseg.instances
-      python_name: napari_coseg.ui.widgets.instances:InstancesWidget
-      title: Instances
     - id: napari-coseg.train
       python_name: napari_coseg.ui.widgets.train:TrainWidget
       title: Train
@@ -57,8 +51,6 @@ contributions:
   widgets:
     - command: napari-coseg.cosegment
       display_name: Co-segment
-    - command: napari-coseg.correct
-      display_name: Correct
     - command: napari-coseg.saliency
       display_name: Saliency
     - command: napari-coseg.superpixels
@@ -69,8 +61,6 @@ contributions:
       display_name: Masks
     - command: napari-coseg.refinement
       display_name: Refinement
-    - command: napari-coseg.instances
-      display_name: Instances
     - command: napari-coseg.train
       display_name: Train
     - command: napari-coseg.combine
@@ -80,7 +70,9 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ['*.jpg', '*.jpeg', '*.jfif', '*.mpo', '*.heic', '*.heif', '*.avif', '*.webp', '*.png', '*.bmp', '*.gif',
-         '*.jp2', '*.ppm', '*.pgm',
+         '*.coseg', '*.jp2', '*.ppm', '*.pgm',
+         '*.btf', '*.tf8', '*.stk', '*.lsm', '*.svs', '*.ndpi', '*.scn', '*.qptiff',
+         '*.czi', '*.nd2', '*.lif', '*.mrc', '*.mrcs', '*.map', '*.rec',
          '*.tif', '*.tiff', '*.zarr', '*.mp4', '*.mov', '*.m4v', '*.avi', '*.mkv', '*.webm']
   writers:
     - command: napari-coseg.write_png

@@ -40,28 +40,51 @@ REFINERS = {
 """Each maps a `stages.refinement.Draft` to a (Y, X) probability."""
 
 READERS = {
-    (".tif", ".tiff"): "io.volumes:open_tiff",
-    (".gif", ".png", ".webp"): "io.volumes:open_animation",
-    (".jpg", ".jpeg", ".jfif", ".mpo", ".heic", ".heif", ".avif", ".jp2"): "io.volumes:picture",
-    (".bmp", ".ppm", ".pgm"): "io.volumes:picture",
-    (".zarr",): "io.volumes:open_zarr",
-    (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm"): "io.volumes:open_video",
+    (".tif", ".tiff", ".btf", ".tf8", ".stk", ".lsm"): "io.formats.tiff:open_tiff",
+    (".svs", ".ndpi", ".scn", ".qptiff"): "io.formats.tiff:open_tiff",
+    (".czi",): "io.formats.microscopes:open_czi",
+    (".nd2",): "io.formats.microscopes:open_nd2",
+    (".lif",): "io.formats.microscopes:open_lif",
+    (".mrc", ".mrcs", ".map", ".rec"): "io.formats.microscopes:open_mrc",
+    (".zarr",): "io.formats.ome_zarr:open_zarr",
+    (".gif", ".png", ".webp"): "io.formats.pictures:animation",
+    (".jpg", ".jpeg", ".jfif", ".mpo", ".heic", ".heif", ".avif"): "io.formats.pictures:picture",
+    (".jp2", ".bmp", ".ppm", ".pgm"): "io.formats.pictures:picture",
+    (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm"): "io.formats.video:open_video",
 }
 """Each maps a path to the file's volumes, or to none if it is a plain picture."""
 
 EXPORTS = {
-    "png": ExportFormat("io.exports:png_masks", "PNG masks", "exported"),
-    "cutouts": ExportFormat("io.exports:cutouts", "Cut-outs", "cutouts"),
-    "tiff": ExportFormat("io.exports:tiff_stack", "TIFF stack", "masks.tif"),
-    "coco": ExportFormat("io.exports:coco", "COCO JSON", "masks.coco.json"),
+    "png": ExportFormat("io.exports.masks:png_masks", "PNG masks", "exported"),
+    "cutouts": ExportFormat("io.exports.masks:cutouts", "Cut-outs", "cutouts"),
+    "tiff": ExportFormat("io.exports.masks:tiff_stack", "TIFF stack", "masks.tif"),
+    "coco": ExportFormat(
+        "io.exports.coco:write", "COCO JSON (CVAT, detectron2)", "masks.coco.json"
+    ),
+    "yolo": ExportFormat("io.exports.yolo:write", "YOLO data set (Ultralytics)", "yolo"),
+    "labels": ExportFormat("io.exports.fiji:label_images", "Label images (Fiji)", "labels"),
+    "rois": ExportFormat("io.exports.fiji:rois", "ROIs (Fiji)", "rois"),
+    "geojson": ExportFormat("io.exports.qupath:geojson", "GeoJSON (QuPath)", "geojson"),
+    "colmap": ExportFormat("io.exports.colmap:masks", "Photogrammetry masks (COLMAP)", "colmap"),
 }
-"""Each takes `io.exports.Labelled` masks and an `io.exports.Destination`, and returns problems."""
+"""Each writes `io.exports.labelled.Labelled` images to an `io.exports.labelled.Destination`."""
+
+IMPORTS = {
+    (".yaml", ".yml"): "io.imports.yolo:data_set",
+    (".geojson",): "io.imports.qupath:geojson",
+    (".zip", ".roi"): "io.imports.fiji:rois",
+    (".txt",): "io.imports.yolo:label_files",
+    (".json",): "io.imports.coco:read",
+}
+"""Each draws files on an `io.imports.drawing.Imported`. Anything else is read as mask images."""
 
 PROJECT_EXPORTS = {
     **EXPORTS,
+    "table": ExportFormat("", "Table of objects (CSV)", "objects.csv"),
+    "summary": ExportFormat("", "Counts by image (CSV)", "counts.csv"),
     "learned": ExportFormat("", "What was learned", "learned.safetensors"),
 }
-"""A project can also give what it has learned, which `batch.exporting` takes from the pipeline."""
+"""A project can also give its tables and what it has learned. `batch.exporting` makes those."""
 
 RECIPES = {
     "fusion-dino": "training.recipes.fusion_dino:recipe",

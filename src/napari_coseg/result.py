@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +13,14 @@ import numpy as np
 from napari_coseg.arrays import Array, Bools, Bytes, Floats, Packed
 from napari_coseg.document.labels import as_classes
 from napari_coseg.document.learned import Learned
+from napari_coseg.document.objects import as_columns
 from napari_coseg.document.results import ImageResult, needs_strokes
 from napari_coseg.io import ownership
-from napari_coseg.io.exports import Labelled, export
+from napari_coseg.io.exports import export
+from napari_coseg.io.exports.labelled import Labelled
 from napari_coseg.io.learned_file import encode_learned
+from napari_coseg.pipeline import objects
 from napari_coseg.pipeline.memo import Memo
-from napari_coseg.pipeline.objects import gather
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.pipeline.results import Wanted
 
@@ -58,6 +60,7 @@ class Result:
     strangers : whether each image was found to lack the object, and so has an empty mask
     mixed : whether the images share no one kind of object, so that each keeps its own
     failures : why each image without a mask could not be read, by its index
+    class_names : the name of each class, by its number
     settings : those of the run
     plan : how the group was masked: its `prior` and, for fields, `scale` and `object_width`
     needs_strokes : whether the masks are too doubtful to use until some strokes are given
@@ -83,7 +86,9 @@ class Result:
         self._labels = [one.mask if one else None for one in in_order]
         self._probabilities = [one.probability if one else None for one in in_order]
         split = {index: one.instances for index, one in done.items() if one.instances}
-        self._objects = gather(pipeline.group, split) if instances else None
+        self._masks = {index: one.mask for index, one in done.items()}
+        self._objects = pipeline.objects(self._masks, split) if instances else None
+        self.class_names = pipeline.named_classes()
         self._several = len(pipeline.classes()) > 1
         self._pipeline = Pipeline(  # A plain copy frees the stages' results, and any cluster.
             pipeline.group,
@@ -92,6 +97,7 @@ class Result:
             pipeline.overrides,
             pipeline.learned,
             pipeline.cache,
+            class_names=self.class_names,
         )
 
     @property
@@ -121,6 +127,11 @@ class Result:
         """With `instances`, columns that have a row for each object in each frame."""
         return self._objects.columns if self._objects else None
 
+    @property
+    def summary(self) -> dict[str, list[object]] | None:
+        """With `instances`, columns of each image's or frame's count and area covered."""
+        return as_columns(self._objects.summary) if self._objects else None
+
     @cached_property
     def learned(self) -> Learned:
         """What the group has learned, for the `learned` option of another."""
@@ -132,25 +143,35 @@ class Result:
         ownership.write(Path(path), encode_learned(self.learned), overwrite=overwrite, durable=True)
 
     def export(
-        self, path: str | os.PathLike[str], format: str = "png", *, overwrite: bool = False
+        self,
+        path: str | os.PathLike[str],
+        format: str = "png",
+        *,
+        overwrite: bool = False,
+        every: int = 1,
     ) -> None:
-        """Write the masks under the images' names and sizes.
+        """Write the masks or the objects under the images' names and sizes.
 
         Parameters
         ----------
-        path : a folder for "png" and "cutouts", and a file for "tiff" and "coco"
-        format : one of those
+        path : a file for "tiff" and "coco", and a folder for any other format
+        format : "png", "cutouts", "tiff", "coco", "yolo", "labels", "rois", "geojson" or "colmap"
+        every : of a video or a time-lapse, take only every Nth frame
         overwrite : also replace files that we did not write, or that were changed since
 
         Examples
         --------
         >>> cosegment("photos").export("masks.json", "coco")
         """
-        masks = {index: packed.unpack for index, packed in enumerate(self._labels) if packed}
-        names = self._pipeline.learned.class_names if self._pipeline.learned else {}
-        labelled = Labelled(self._pipeline.group, masks, names)
-        for problem in export(labelled, format, Path(path), overwrite=overwrite):
+        masks = {index: packed.unpack for index, packed in self._masks.items()}
+        labelled = Labelled(self._pipeline.group, masks, self.class_names, self._object_labels)
+        for problem in export(labelled, format, Path(path), overwrite=overwrite, every=every):
             warnings.warn(problem, stacklevel=2)
+
+    def _object_labels(self) -> Mapping[int, Packed]:
+        if self._objects:
+            return self._objects.labels
+        return objects.labels_of(replace(self._pipeline, memo=Memo()), self._masks)
 
     def __repr__(self) -> str:
         return f"<Result of {len(self.names)} images, {len(self.failures)} failed>"

@@ -14,10 +14,10 @@ from napari_coseg.options import Option, Section, option
 class Saliency(Section):
     prior: str = option(
         "auto",
-        "Prior",
-        "What makes the first guess. Auto picks between learned, for photos, and field, for many "
-        "small objects as in microscopy. Classical is colour contrast, and network the deep "
-        "model. Field, classical and fusion-vgg need no download.",
+        "First guess",
+        "The prior, which makes the first guess. Auto picks between learned, for photos, and "
+        "field, for many small objects as in microscopy. Classical is colour contrast, and "
+        "network the deep model. Field, classical and fusion-vgg need no download.",
         choices=("auto", *registry.PRIORS),
     )
     model: str = option(
@@ -37,9 +37,9 @@ class Saliency(Section):
     )
     scale: float = option(
         0.0,
-        "Field scale",
-        "Look at fields only at this scale, whatever the object width. At 0 the two scales that "
-        "suit the width are joined.",
+        "Fixed scale",
+        "Look at microscopy images only at this scale, whatever the object width. At 0 the two "
+        "scales that suit the width are joined.",
         limits=(0, 4),
     )
     use_group: bool = option(
@@ -67,7 +67,7 @@ class Saliency(Section):
         limits=(0, 1600),
     )
     two_heads: bool = option(
-        True, "Two heads", "Average the saliency head with fusion-dino. Off is a little faster."
+        True, "Two networks", "Average two small networks' answers. Off is a little faster."
     )
     use_motion: bool = option(
         True,
@@ -185,9 +185,15 @@ class Masks(Section):
         "MvSGC clusters superpixels. Network is a multi-scale fusion network, the deep model.",
         choices=("auto", "mvsgc", "network"),
     )
+    threshold: float = option(
+        0.5,
+        "Threshold",
+        "How sure the first guess must be for a pixel to count. Lower gives larger masks.",
+        limits=(0.02, 0.98),
+    )
     empty_strangers: bool = option(
         True,
-        "Empty strangers",
+        "Allow empty",
         "Give an empty mask to an image that lacks the object which the others share. It needs "
         "the learned prior, and four images or more.",
     )
@@ -234,6 +240,49 @@ class Refine(Section):
 
 
 @dataclass(frozen=True)
+class Objects(Section):
+    smallest: float = option(
+        0.0,
+        "Smallest",
+        "Objects of less area or volume are dropped. It is in the table's unit.",
+        limits=(0, 1e9),
+        logarithmic=True,
+    )
+    largest: float = option(
+        0.0,
+        "Largest",
+        "Objects of more area or volume are dropped. At 0 there is no limit.",
+        limits=(0, 1e9),
+        logarithmic=True,
+    )
+    drop_border: bool = option(
+        False, "Drop at border", "Drop the objects that the edge of the image cuts."
+    )
+    fill_holes: bool = option(False, "Fill holes", "Give each object the holes that it encloses.")
+    pixel_size: float = option(
+        0.0,
+        "Pixel size, µm",
+        "The width of a pixel, in micrometres. At 0 it is taken from the file.",
+        limits=(0, 1e6),
+        logarithmic=True,
+    )
+    plane_distance: float = option(
+        0.0,
+        "Z step, µm",
+        "The distance between z planes, in micrometres. At 0 it is taken from the file.",
+        limits=(0, 1e6),
+        logarithmic=True,
+    )
+    seed_channel: int = option(
+        -1,
+        "Seed channel",
+        "Make one object for each object in this channel, such as a cell for each nucleus, with "
+        "the same number. Channels count from 0, and -1 is none.",
+        limits=(-1, 99),
+    )
+
+
+@dataclass(frozen=True)
 class Settings:
     """All settings of a run."""
 
@@ -245,6 +294,7 @@ class Settings:
     masks: Masks = field(default_factory=Masks)
     strokes: Strokes = field(default_factory=Strokes)
     refine: Refine = field(default_factory=Refine)
+    objects: Objects = field(default_factory=Objects)
 
     def __getitem__(self, key: str) -> Any:
         stage, name = key.split(".")

@@ -6,8 +6,11 @@ from qtpy.QtGui import QMouseEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog
 
+from napari_coseg.ui import review
 from napari_coseg.ui.saving import saver_of
 from napari_coseg.ui.session import session_of
+
+STEPS = ["Mask", "Correct", "Objects", "Export"]
 
 
 class User:
@@ -22,7 +25,13 @@ class User:
         return layer
 
     def widget(self, name):
-        _, widget = self.viewer.window.add_plugin_dock_widget("napari-coseg", name)
+        """Open a widget of the Plugins menu, or turn the workbench to a step."""
+        is_step = name in STEPS
+        title = "Co-segment" if is_step else name
+        _, widget = self.viewer.window.add_plugin_dock_widget("napari-coseg", title)
+        if is_step:
+            tab = widget.steps.tabRect(STEPS.index(name)).center()
+            QTest.mouseClick(widget.steps, Qt.MouseButton.LeftButton, pos=tab)
         self.qtbot.wait(10)
         self.qtbot.waitUntil(lambda: not saver_of(self.session).writing)
         return widget
@@ -42,6 +51,16 @@ class User:
 
     def shown(self, output="refine"):
         return np.asarray(self.layer(output).data)
+
+    def states(self):
+        workspace = self.session.workspace
+        return [review.state_of(workspace, index) for index in range(len(workspace.group))]
+
+    def export(self, form, path, answer):
+        widget = self.widget("Export")
+        widget.export.format.value = form
+        answer(path)
+        self.click(widget.buttons["Export…"])
 
     def press(self, key, modifier=Qt.KeyboardModifier.NoModifier):
         window = self.viewer.window._qt_window
@@ -74,7 +93,7 @@ def new_user(qtbot):
 
     def make():
         viewers.append(napari.Viewer())
-        viewers[-1].window.resize(1300, 800)
+        viewers[-1].window.resize(1366, 768)
         return User(viewers[-1], qtbot)
 
     yield make
@@ -96,11 +115,10 @@ def answer(monkeypatch):
 
 @pytest.fixture
 def widget(user, folder):
-    """The Correct widget, after a run."""
+    """The workbench at Correct, after a run."""
     user.open(folder)
     main = user.widget("Co-segment")
     user.click(main.run_button)
-    user.click(main.correct_button)
     return user.widget("Correct")
 
 

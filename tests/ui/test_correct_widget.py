@@ -37,18 +37,17 @@ def test_paint_save_reopen_and_export(user, new_user, widget, folder, tmp_path, 
 
     again = new_user()
     widget = again.widget("Correct")
-    again.click(widget.buttons["Open…"])
+    again.click(widget.buttons["Project…"])
     np.testing.assert_array_equal(again.shown(), masks)
     np.testing.assert_array_equal(again.shown("strokes"), strokes)
-    assert [widget.table.item(row, 3).text() for row in range(3)] == [
+    assert again.states() == [
         "stroked",
         "edited",
         "accepted",
     ]
     again.click(again.widget("Co-segment").run_button)
     np.testing.assert_array_equal(again.shown(), masks)
-    answer(tmp_path / "exported")
-    again.click(widget.buttons["Export…"])
+    again.export("png", tmp_path / "exported", answer)
     np.testing.assert_array_equal(Image.open(tmp_path / "exported/a2.png"), 255 * masks[1, :, :205])
 
 
@@ -84,13 +83,13 @@ def test_painting_fast_queues_no_stale_work(user, widget, monkeypatch):
     user.qtbot.wait(100)
     painted.set()
     user.wait()
-    assert len(calls) <= 1 + 3  # The image that was under way, then the group once.
+    assert len(calls) <= 2 + 3  # The stroked image twice, then the group once.
     assert user.shown()[user.shown("strokes") == 2].all()
 
 
 def test_an_accepted_mask_is_locked_until_it_is_unlocked(user, widget):
     before = user.shown()[0]
-    user.press(Qt.Key.Key_A)
+    user.press(Qt.Key.Key_K, Qt.KeyboardModifier.ShiftModifier)
     user.click(widget.buttons["Object"])
     user.drag(*FLOOR)
     np.testing.assert_array_equal(user.shown()[0], before)
@@ -108,14 +107,15 @@ def test_absent_empties_a_mask_and_can_be_taken_back(user, widget):
     np.testing.assert_array_equal(user.shown(), before)
 
 
-def test_next_doubtful_goes_by_rising_confidence_and_a_row_leads_to_its_image(user, widget):
+def test_next_doubtful_goes_by_rising_confidence_and_a_thumbnail_leads_to_its_image(user, widget):
     workspace, visited = user.session.workspace, []
     for _ in range(3):
         user.press(Qt.Key.Key_N)
         visited.append(workspace.shown)
     assert visited == sorted(range(3), key=lambda index: workspace.results[index].confidence)
-    row = widget.table.visualItemRect(widget.table.item(visited[0], 1))
-    QTest.mouseClick(widget.table.viewport(), Qt.MouseButton.LeftButton, pos=row.center())
+    view = widget.gallery.view
+    card = view.visualRect(widget.gallery.images.index(visited[0]))
+    QTest.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=card.center())
     assert workspace.shown == visited[0]
 
 
@@ -172,9 +172,7 @@ def test_a_run_of_the_command_line_opens_for_correction(user, coseg, folder, tmp
 def test_what_was_learned_applies_to_another_layer(user, widget, photos, tmp_path, answer):
     user.click(widget.buttons["Object"])
     user.drag(*FLOOR)
-    answer(tmp_path / "learned.safetensors")
-    widget.format_choice.value = "What was learned"
-    user.click(widget.buttons["Export…"])
+    user.export("learned", tmp_path / "learned.safetensors", answer)
     user.session.choose(user.viewer.add_image(photos[0][:, ::-1]))
     user.click(widget.buttons["Apply learned…"])
     assert user.shown()[185, -45]
@@ -189,14 +187,14 @@ def test_own_layers_and_images_in_memory_survive_a_project(user, new_user, discs
     user.click(user.widget("Co-segment").run_button)
     answer(tmp_path / "work.coseg")
     user.click(widgets[0].buttons["Save…"])
-    users[1].click(widgets[1].buttons["Open…"])
+    users[1].click(widgets[1].buttons["Project…"])
     users[1].click(users[1].widget("Co-segment").run_button)
     np.testing.assert_array_equal(users[1].shown(), user.shown())
 
 
 def test_a_damaged_project_and_an_unwritable_one_get_a_message(user, widget, folder, answer):
     answer(folder / "a1.png")
-    user.click(widget.buttons["Open…"])
+    user.click(widget.buttons["Project…"])
     assert "damaged or is not a project" in widget.status.value
     answer(folder / "a1.png/work.coseg")
     user.click(widget.buttons["Save…"])

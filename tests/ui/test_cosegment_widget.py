@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from PIL import Image
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QFileDialog
 
 from napari_coseg import cosegment
 from napari_coseg.pipeline import refinement
@@ -36,14 +35,11 @@ def start(user, folder):
     return source, widget
 
 
-def test_run_and_save_give_the_masks_of_the_command_line(
-    user, folder, coseg, tmp_path, monkeypatch
-):
+def test_run_and_save_give_the_masks_of_the_command_line(user, folder, coseg, tmp_path, answer):
     user.open(folder)
     widget = user.widget("Co-segment")
     user.click(widget.run_button)
-    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(tmp_path / "saved"))
-    user.click(widget.save_button)
+    user.export("png", tmp_path / "saved", answer)
     coseg("run", folder, "-o", tmp_path / "out")
     shown = np.asarray(user.layer("refine").data)
     assert shown.shape == (3, 235, 296)

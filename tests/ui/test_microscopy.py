@@ -2,9 +2,9 @@ import csv
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
-from qtpy.QtWidgets import QFileDialog
 
 from napari_coseg import cosegment
 from napari_coseg.io.projects import open_project
@@ -29,21 +29,20 @@ def masks(user):
     return np.asarray(user.layer("refine").data)
 
 
-def test_from_a_tiff_to_a_table(user, tiff, movie, tmp_path, monkeypatch):
+def test_from_a_tiff_to_a_table(user, tiff, movie, tmp_path, answer):
     first, second = user.viewer.open(str(tiff), plugin="napari-coseg")
     np.testing.assert_array_equal(second.data, movie[:, 1])
     np.testing.assert_array_equal(masks(user), cosegment(tiff, channels=0).masks)
-    assert "field prior" in user.session.message
-    widget = user.widget("Instances")
-    user.click(widget.run_button)
+    assert "microscopy model" in user.session.message
+    features, labels = measured(user)
     for layer in (first, user.layer("refine"), user.layer("instances")):
         assert (list(layer.scale), layer.axis_labels) == ([30, 0.5, 0.5], ("t", "y", "x"))
         assert [str(unit) for unit in layer.units] == ["second", "micrometer", "micrometer"]
-    labels, features = np.asarray(user.layer("instances").data), user.layer("instances").features
     assert (labels.max(), len(features)) == (6, 18)
     assert features["area_um2"].sum() == np.count_nonzero(labels) / 4
-    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "t.csv"), ""))
-    user.click(widget.save_button)
+    tracks = user.session.workspace.object_layers.tracks
+    assert (len(tracks.data), set(tracks.data[:, 0])) == (18, set(range(1, 7)))
+    user.export("table", tmp_path / "t.csv", answer)
     with (tmp_path / "t.csv").open(newline="") as file:
         assert [float(row["area_um2"]) for row in csv.DictReader(file)] == list(
             features["area_um2"]
@@ -99,8 +98,10 @@ def test_a_lazy_multiscale_layer_is_read_plane_by_plane(user, movie):
 
 def measured(user):
     masks(user)
-    user.click(user.widget("Instances").run_button)
-    return user.layer("instances").features, np.asarray(user.layer("instances").data)
+    user.click(user.widget("Objects").buttons["Find objects"])
+    return pd.DataFrame(user.session.workspace.objects.columns), np.asarray(
+        user.layer("instances").data
+    )
 
 
 def test_the_table_follows_the_layers_own_scale(user, tiff):

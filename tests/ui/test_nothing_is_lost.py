@@ -112,13 +112,11 @@ def test_two_viewers_cannot_save_over_each_other(user, new_user, widget, tmp_pat
 def test_the_saved_table_is_of_the_masks_as_they_are(user, nuclei, tmp_path, answer):
     user.viewer.add_image(nuclei(0)[0])
     user.click(user.widget("Co-segment").run_button)
-    widget = user.widget("Instances")
-    user.click(widget.run_button)
+    user.click(user.widget("Objects").buttons["Find objects"])
     user.layer("refine").data[:, 100:] = 0
     user.wait()
-    assert "out of date" in widget.state.value
-    answer(tmp_path / "table.csv")
-    user.click(widget.save_button)
+    assert not user.shown("instances")[:, 100:].any()
+    user.export("table", tmp_path / "table.csv", answer)
     rows = csv.DictReader((tmp_path / "table.csv").read_text().splitlines())
     assert sum(float(row["area_px2"]) for row in rows) == user.shown().sum()
 

@@ -28,7 +28,11 @@ def test_each_stage_makes_one_layer_and_every_setting_has_a_control(user, folder
         assert np.ptp(user.layer(output).data[2]) > 0
         tips |= {control.name: control.tooltip for control in widget.fields}
     assert len(user.viewer.layers) == 6
-    assert all(tips[key.replace(".", "_")] for key in OPTIONS if not key.startswith("strokes."))
+    assert all(
+        tips[key.replace(".", "_")]
+        for key in OPTIONS
+        if not key.startswith(("strokes.", "objects."))
+    )
 
 
 def test_widgets_share_their_settings_and_show_what_is_out_of_date(user, folder):
@@ -37,8 +41,8 @@ def test_widgets_share_their_settings_and_show_what_is_out_of_date(user, folder)
     user.click(side.run_button)
     superpixels.fields.superpixels_size.slider.value = 50
     assert side.state.value == "The layer is out of date."
-    assert main.preset.value == "custom"
-    main.preset.value = "default"
+    assert main.mask.preset.value == "custom"
+    main.mask.preset.value = "default"
     assert superpixels.fields.superpixels_size.entry.value == PRESETS["default"].superpixels.size
     assert user.session.state("side") == "up to date"
 

@@ -6,14 +6,14 @@ def test_one_click_restores_a_stranger_and_a_project_keeps_that(
     correct = user.widget("Correct")
     user.click(correct.buttons["Run"])
     user.session.workspace.go_to(6)
-    assert (correct.table.item(6, 3).text(), correct.buttons["Absent"].text) == (
+    assert (user.states()[6], correct.buttons["Absent"].text) == (
         "stranger",
         "Present",
     )
     assert not user.layer("refine").data[6].any()
     user.click(correct.buttons["Absent"])
     restored = user.layer("refine").data[6].copy()
-    assert restored.any() and correct.table.item(6, 3).text() == ""
+    assert restored.any() and user.states()[6] == ""
 
     correct.saver.save(tmp_path / "work.coseg")
     user.wait()

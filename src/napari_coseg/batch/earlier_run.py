@@ -18,7 +18,7 @@ from napari_coseg.io.links import Entry
 from napari_coseg.io.mask_files import Target
 from napari_coseg.io.projects import read_index
 
-SUMMARIES = (runs.TABLE, runs.MEASUREMENTS, runs.SETTINGS, overview.FILE_NAME)
+SUMMARIES = (runs.TABLE, runs.MEASUREMENTS, runs.SUMMARY, runs.SETTINGS, overview.FILE_NAME)
 """The files that concern the whole group."""
 
 

@@ -11,7 +11,8 @@ from filelock import FileLock, Timeout
 
 from napari_coseg.arrays import Array, Bytes, Packed
 from napari_coseg.batch.earlier_run import SUMMARIES, EarlierRun, beside, files_of
-from napari_coseg.document.labels import as_black_and_white, as_classes, default_name
+from napari_coseg.document.labels import as_black_and_white, as_classes, mask_of
+from napari_coseg.document.objects import Objects, as_columns
 from napari_coseg.document.results import ImageResult, needs_strokes
 from napari_coseg.document.work import Work
 from napari_coseg.errors import CosegError, UnreadableImageError
@@ -22,8 +23,7 @@ from napari_coseg.io.maps import read_target
 from napari_coseg.io.mask_files import Target, targets, write_mask
 from napari_coseg.io.projects import Project, encode_project
 from napari_coseg.io.settings_file import encode_settings
-from napari_coseg.io.tables import encode_table
-from napari_coseg.pipeline import objects
+from napari_coseg.io.tables import encode_columns, encode_table
 from napari_coseg.pipeline.cache import Store
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.pipeline.plan import Plan
@@ -92,7 +92,7 @@ class _Run:
         self._results: dict[int, ImageResult] = {}
         self._areas: dict[int, int] = {}
         self._tiles: dict[int, Bytes] = {}
-        self._measured: dict[int, list[objects.Row]] = {}
+        self._measured: dict[int, Objects] = {}
         self._kept: set[Path] = set()
         self._written_beside: list[Path] = []
 
@@ -101,7 +101,7 @@ class _Run:
         self._begin()
         mask_file, class_file, instance_file = (self._out / p for p in files_of(target.name))
         masks = {index: result.mask for index, result in results.items()}
-        if len(self._pipeline.classes()) > 1:
+        if len(self._pipeline.named_classes()) > 1:
             self._write_file(class_file, target, masks, as_classes)
         else:
             ownership.remove_if_ours(class_file)
@@ -109,8 +109,10 @@ class _Run:
         if not is_written:
             with contextlib.suppress(CosegError):
                 edited = read_target(mask_file, target, self._group, "mask")
-                masks = {index: Packed.of(mask) for index, mask in edited if index in masks}
-        instances = {}
+                masks = {
+                    index: Packed.of(mask_of(mask)) for index, mask in edited if index in masks
+                }
+        split = {}
         for index, packed in masks.items():
             mask, result = packed.unpack(), results[index]
             self._results[index] = result._replace(mask=packed, instances=None)
@@ -118,12 +120,10 @@ class _Run:
             if is_written:
                 self._mask_digests[index] = runs.mask_digest(mask)
             if result.instances and is_written:
-                instances[index] = result.instances
-            elif self._wants_instances:
-                instances[index] = Packed.of(self._pipeline.instances(index, mask != 0))
+                split[index] = result.instances
         if self._wants_instances:
-            found = objects.gather(self._group, instances)
-            self._measured[target.indices[0]] = found.rows
+            found = self._pipeline.objects(masks, split)
+            self._measured[target.indices[0]] = Objects(rows=found.rows, summary=found.summary)
             self._write_file(instance_file, target, found.labels, np.asarray)
         else:
             ownership.remove_if_ours(instance_file)
@@ -140,8 +140,9 @@ class _Run:
         self._write_summary(runs.TABLE, encode_table(_COLUMNS, rows))
         self._write_summary(runs.SETTINGS, encode_settings(self._pipeline.settings))
         if self._wants_instances:
-            measured = [row for _, of_one in sorted(self._measured.items()) for row in of_one]
-            self._write_summary(runs.MEASUREMENTS, objects.Objects({}, measured).as_csv())
+            measured = Objects.joined(part for _, part in sorted(self._measured.items()))
+            self._write_summary(runs.MEASUREMENTS, encode_columns(measured.columns))
+            self._write_summary(runs.SUMMARY, encode_columns(as_columns(measured.summary)))
         if self._tiles:
             tiles = [(self._group[i].name, tile) for i, tile in sorted(self._tiles.items())]
             self._write_summary(overview.FILE_NAME, overview.encode(tiles))
@@ -235,8 +236,7 @@ class _Run:
                 entry["confidence"] = self._results[index].confidence
                 entry["stranger"] = self._is_stranger(index)
             entries[index] = entry
-        known = pipeline.learned.class_names if pipeline.learned else {}
-        names = {number: known.get(number, default_name(number)) for number in pipeline.classes()}
+        names = pipeline.named_classes()
         work = Work(
             pipeline.settings, pipeline.annotations, pipeline.overrides, names, pipeline.learned
         )
@@ -263,7 +263,7 @@ def _check(group: ImageGroup, out: Path, files: list[Target]) -> None:
     check_writable(out / runs.MASKS)
     paths = [out / path for target in files for path in files_of(target.name)]
     ownership.check_not_input(group, *paths, out / overview.FILE_NAME)
-    for path in (out / name for name in SUMMARIES if name != runs.MEASUREMENTS):
+    for path in (out / name for name in SUMMARIES if name not in (runs.MEASUREMENTS, runs.SUMMARY)):
         if path.exists() and not runs.is_run(out):
             raise CosegError(
                 f"{path} was not written by coseg and would be overwritten. "

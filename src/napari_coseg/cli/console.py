@@ -1,5 +1,6 @@
 """Messages and progress bars in the terminal. Users' text is never read as markup."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,9 +17,17 @@ def _console(*, stderr: bool = False) -> Console:
 
 def say(message: str | Table, *, stderr: bool = False) -> None:
     """Print a table, or a line without wrapping it."""
-    if isinstance(message, str):  # A file's name need not be valid Unicode.
-        message = message.encode(errors="backslashreplace").decode()
-    _console(stderr=stderr).print(message, soft_wrap=isinstance(message, str))
+    console = _console(stderr=stderr)
+    if isinstance(message, str):
+        console.print(_harmless(message, console), soft_wrap=True)
+    else:
+        console.print(message)
+
+
+def _harmless(text: str, console: Console) -> str:
+    """A file's name may hold escape codes, or letters that the terminal cannot show."""
+    shown = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda code: ascii(code[0])[1:-1], text)
+    return shown.encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
 def complain(message: str) -> None:
@@ -40,5 +49,5 @@ def progress_bar() -> Iterator[Progress]:
     ) as bar:
         row = bar.add_task("Starting", total=None)
         yield lambda task, done, total: bar.update(
-            row, description=task, completed=done, total=total
+            row, description=_harmless(task, console), completed=done, total=total
         )

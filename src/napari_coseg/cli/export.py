@@ -21,6 +21,9 @@ def export(
     to: Annotated[
         Path | None, typer.Option("--to", "-o", metavar="PATH", help="By default beside the masks.")
     ] = None,
+    every: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Of a video, take only every Nth frame.")
+    ] = 1,
     images: options.MovedImages = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -34,7 +37,10 @@ def export(
     to = (
         to or (results if results.is_dir() else results.parent) / PROJECT_EXPORTS[form].default_name
     )
-    problems = [*project.notes, *export_project(project, form, to, overwrite=overwrite)]
+    problems = [
+        *project.notes,
+        *export_project(project, form, to, overwrite=overwrite, every=every),
+    ]
     for problem in problems:
         complain(problem)
     say(f"Wrote {to}.")

@@ -28,7 +28,11 @@ def run(
         typer.Option(metavar="DIR", help="Strokes: 1 background, 2 object, 3 and up more classes."),
     ] = None,
     masks: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Finished masks, which teach the group.")
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="Finished masks, COCO, YOLO, ROIs or GeoJSON. They teach the group.",
+        ),
     ] = None,
     learned: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What another group learned, as exported.")
@@ -42,6 +46,15 @@ def run(
     channels: Annotated[
         str | None, typer.Option(metavar="LIST", help="Channels to use, from 0, such as 0,2.")
     ] = None,
+    level: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="The level of a slide; 0 is the finest.")
+    ] = None,
+    separate_files: Annotated[
+        bool,
+        typer.Option(
+            "--separate-files", help="Do not join files named as channels, planes or times."
+        ),
+    ] = False,
     instances: Annotated[
         bool,
         typer.Option("--instances", help="Also split the masks into objects and measure them."),
@@ -68,7 +81,13 @@ def run(
     values = options.parse_assignments(assignments)
     chosen = choose_settings(preset, settings, method, backbone, refine, values, model)
     maps = {"strokes": strokes, "masks": masks, "depth": depth}
-    common = {"learned": learned, "axes": axes, "channels": channels, "no_cache": no_cache}
+    common: dict[str, object] = {
+        "learned": learned,
+        "axes": axes,
+        "channels": channels,
+        "no_cache": no_cache,
+    }
+    common |= {"level": level, "separate_files": separate_files}
     folders = find_folders(inputs, out) if each_folder else None
     with connected(workers, scheduler) as client:
         if folders is None:

@@ -32,8 +32,9 @@ def run_and_report(
         pipeline = prepare(images, settings, progress=progress, **keywords)
         report = write_run(pipeline, out, instances=instances)
     volume = next((member.volume for member in pipeline.group if member.volume), None)
-    if volume and volume.path and volume.axes != "YX":
-        say(f"Read {volume.name} as {volume.axes} {tuple(volume.data.shape)}.")
+    if volume and volume.path and (volume.level or volume.axes not in ("YX", "YXS")):
+        undo = " To keep them apart, add --separate-files." if volume.is_joined else ""
+        say(volume.summary + undo)
     _tell(report, out)
     if report.failures:
         raise typer.Exit(1)

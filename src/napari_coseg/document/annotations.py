@@ -52,6 +52,8 @@ class Annotations:
     """The object is in the image, even if the image seems a stranger to its group."""
     side_paint: Packed | None = None
     coarse_paint: Packed | None = None
+    objects: Packed | None = None
+    """The objects' labels when the user last edited them. They hold wherever the mask does."""
     boxes: tuple[Box, ...] = ()
     local_strokes: Packed | None = None
     """1 on those of the strokes that were drawn to mend this image only."""
@@ -66,6 +68,22 @@ class Annotations:
         local = self.strokes and Packed.of(mask_of(self.strokes.unpack()))
         boxes = tuple(box._replace(teaches=False) for box in self.boxes)
         return replace(self, boxes=boxes, local_strokes=local, local_lock=self.is_locked)
+
+    def without_class(self, number: int) -> Self:
+        """Return a copy in which nothing has a further class."""
+
+        def cleared(values: Packed | None, value: int = number) -> Packed | None:
+            return values and Packed.of(values.unpack() * (values.unpack() != value))
+
+        strokes = cleared(self.strokes)
+        return replace(
+            self,
+            strokes=None if strokes is None or strokes.is_zero else strokes,
+            edits=cleared(self.edits, number + 1),
+            accepted=cleared(self.accepted),
+            imported=cleared(self.imported),
+            boxes=tuple(box for box in self.boxes if box.number != number),
+        )
 
     @classmethod
     def of_finished(cls, mask: Packed) -> Self:

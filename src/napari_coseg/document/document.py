@@ -8,7 +8,7 @@ import numpy as np
 from napari_coseg.arrays import Array, Packed
 from napari_coseg.document.annotations import Annotations, Box, Maps, OverrideName
 from napari_coseg.document.history import Action, History
-from napari_coseg.document.labels import LAST_CLASS, default_name
+from napari_coseg.document.labels import LAST_CLASS, OBJECT, default_name
 from napari_coseg.document.learned import Learned
 from napari_coseg.document.work import Work
 from napari_coseg.errors import CosegError
@@ -63,14 +63,30 @@ class Document:
 
     def set_edits(self, edits: Mapping[int, Packed | None]) -> None:
         """Replace the paint on some images' final masks."""
+        self.annotate("Edit", {index: self._edited(index, paint) for index, paint in edits.items()})
+
+    def set_objects(self, action: Action, labels: Maps, paint: Maps) -> None:
+        """Fix the objects of some images, and lay more paint over the final masks of some."""
+        changed = {index: self.work.of(index) for index in labels}
+        for index, packed in paint.items():
+            new, before = packed.unpack(), self.work.of(index)
+            old = _unpacked(None if before.absent else before.edits, new)
+            changed[index] = self._edited(index, Packed.of(np.where(new > 0, new, old)))
+        changed = {index: replace(one, objects=labels[index]) for index, one in changed.items()}
+        self.apply(action, self.work.with_annotations(changed))
+
+    def import_annotations(
+        self, imported: Mapping[int, Annotations], names: Mapping[int, str]
+    ) -> None:
+        """Take in masks and objects from elsewhere. The images keep their strokes."""
         changed = {}
-        for index, paint in edits.items():
-            before = self.work.of(index)
-            if before.absent:  # The paint lies over an empty mask, and shows an object after all.
-                empty = before.locked_mask(self.group[index].shape)
-                before = replace(before, absent=False, accepted=empty)
-            changed[index] = replace(before, edits=paint)
-        self.annotate("Edit", changed)
+        for index, one in imported.items():
+            before, new = self.work.of(index), one if self._teaches else one.kept_local()
+            changed[index] = replace(
+                new, strokes=before.strokes, local_strokes=before.local_strokes
+            )
+        work = replace(self.work, class_names={**self.work.class_names, **names})
+        self.apply(Action("Import", min(changed, default=None)), work.with_annotations(changed))
 
     def set_side_paint(self, paint: Mapping[int, Packed | None]) -> None:
         """Replace the paint on some images' side information."""
@@ -82,10 +98,13 @@ class Document:
         changed = {i: replace(self.work.of(i), coarse_paint=new) for i, new in paint.items()}
         self.annotate("Paint on the coarse masks", changed)
 
-    def accept(self, index: int, mask: Packed) -> None:
-        """Lock an image's mask, given without the edits that lie over it."""
-        accepted = replace(self.work.of(index), accepted=mask, local_lock=not self._teaches)
-        self.annotate("Accept", {index: accepted})
+    def accept(self, masks: Maps) -> None:
+        """Lock some images' masks, given without the edits that lie over them."""
+        is_local = not self._teaches
+        changed = {
+            i: replace(self.work.of(i), accepted=m, local_lock=is_local) for i, m in masks.items()
+        }
+        self.annotate("Accept", changed)
 
     def unlock(self, index: int) -> None:
         """Let runs and strokes change an image's mask again. An imported mask stays."""
@@ -104,9 +123,28 @@ class Document:
         number = max(self.work.class_names) + 1
         if number > LAST_CLASS:
             raise CosegError(f"There can be no more than {LAST_CLASS - 1} classes.")
-        names = {**self.work.class_names, number: name.strip() or default_name(number)}
+        names = {**self.work.class_names, number: self._new_name(number, name)}
         self.apply(Action("New class"), replace(self.work, class_names=names))
         return number
+
+    def rename_class(self, number: int, name: str) -> None:
+        """Give a class another name."""
+        names = {**self.work.class_names, number: self._new_name(number, name)}
+        self.apply(Action("Rename"), replace(self.work, class_names=names))
+
+    def recolour_class(self, number: int, colour: str) -> None:
+        """Give a class another colour, as "#rrggbb"."""
+        colours = {**self.work.class_colours, number: colour}
+        self.apply(Action("Colour"), replace(self.work, class_colours=colours))
+
+    def delete_class(self, number: int) -> None:
+        """Remove a further class from the strokes, the boxes and the user's masks."""
+        work = self.work
+        if number == OBJECT or (work.learned and number in work.learned.classes):
+            raise CosegError("The first class, and one that another group has taught, must stay.")
+        changed = {index: one.without_class(number) for index, one in work.annotations.items()}
+        names = {n: name for n, name in work.class_names.items() if n != number}
+        self.apply(Action("Drop class"), replace(work.with_annotations(changed), class_names=names))
 
     def change_settings(self, values: Mapping[str, object]) -> None:
         """Change settings, given as {"stage.field": value}."""
@@ -123,6 +161,19 @@ class Document:
         """Take in what another group has learned, with the names of its classes."""
         names = {**self.work.class_names, **learned.class_names}
         self.apply(Action("Apply learned"), replace(self.work, learned=learned, class_names=names))
+
+    def _new_name(self, number: int, typed: str) -> str:
+        name = typed.strip() or default_name(number)
+        if any(n != number and name == known for n, known in self.work.class_names.items()):
+            raise CosegError(f"There is a class called {name} already.")
+        return name
+
+    def _edited(self, index: int, paint: Packed | None) -> Annotations:
+        before = self.work.of(index)
+        if before.absent:  # The paint lies over an empty mask, and shows an object after all.
+            empty = before.locked_mask(self.group[index].shape)
+            before = replace(before, absent=False, accepted=empty)
+        return replace(before, edits=paint)
 
 
 def _restroked(before: Annotations, strokes: Packed | None, teaches: bool) -> Annotations:

@@ -39,7 +39,6 @@ class Classifier(NamedTuple):
     classes: tuple[int, ...]
     trust: float
     """From 0 to 1, the weight of the prior's logit."""
-    from_masks: bool
     threshold: float = 0.0
 
 

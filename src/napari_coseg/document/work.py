@@ -34,6 +34,8 @@ class Work:
     class_names: Mapping[int, str] = field(default_factory=lambda: {OBJECT: default_name(OBJECT)})
     learned: Learned | None = None
     detached: tuple[DetachedWork, ...] = ()
+    class_colours: Mapping[int, str] = field(default_factory=dict)
+    """Those that the user has chosen, as "#rrggbb"."""
 
     def of(self, index: int) -> Annotations:
         """Return an image's annotations, which may be empty."""
@@ -55,6 +57,7 @@ class Work:
             self.with_annotations(changed),
             overrides=replace(self.overrides, **own_maps),
             class_names={**self.class_names, **newer.class_names},
+            class_colours={**self.class_colours, **newer.class_colours},
             learned=newer.learned or self.learned,
             detached=newer.detached,
         )

@@ -1,11 +1,12 @@
 """A group of images, read one at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from napari_coseg.images.volume import Volume, parse_axes
 
 WORKING_PIXELS = 190_000
 """Larger photos are shrunk to this for every stage; only the final outline sees them whole."""
+_joint_digests: WeakKeyDictionary[Volume, str] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +44,19 @@ class Member:
         """Return the image as 8-bit RGB, of at most WORKING_PIXELS."""
         return self.read(shrunk(self.shape, WORKING_PIXELS))
 
+    def all_channels(self) -> Array:
+        """Return its (Y, X, C) values in every channel of its file, chosen or not."""
+        if self.volume is None or self.volume.channels is None:
+            return self.raw()
+        return replace(self.volume, channels=None).plane(self.place)
+
     def source_digest(self) -> str:
         """Return a short name for its file's content or, without a file, for its values."""
         if self.path is None or self.path.is_dir():
             return self._remembered("values", self.raw)
         try:
+            if self.volume and len(self.volume.files) > 1:
+                return _joint_digest(self.volume)
             return file_digest(self.path)
         except OSError as error:
             raise UnreadableImageError(cause(error)) from error
@@ -60,7 +70,9 @@ class Member:
         volume, source = self.volume, self.source_digest()
         if volume is None or self.path is None:
             return f"{source} {volume is None or volume.is_colour}"
-        return f"{source} {volume.series} {volume.axes} {volume.channels} {self.place}"
+        return (
+            f"{source} {volume.series} {volume.axes} {volume.channels} {volume.level} {self.place}"
+        )
 
     def failure(self, error: UnreadableImageError) -> str:
         """Say that this image could not be read, and why."""
@@ -84,6 +96,29 @@ class Member:
 
 
 ImageGroup = Sequence[Member]
+Frames = dict[int, dict[int, int]]
+"""The index of each image of a sequence, by its frame and then by its z."""
+
+
+def sequences(group: ImageGroup, indices: Iterable[int]) -> list[Frames]:
+    """Sort images into those that share their objects: the planes of a stack along T and Z."""
+    found: dict[object, Frames] = {}
+    for index in sorted(indices):
+        member = group[index]
+        axes = member.volume.lead_axes if member.volume else ""
+        along = list(zip(axes, member.place, strict=True))
+        at = dict(along)
+        key = (member.volume, *(n for axis, n in along if axis == "I")) if along else index
+        frame = at.get("T", at.get("I", 0) if along else index)
+        found.setdefault(key, {}).setdefault(frame, {})[at.get("Z", 0)] = index
+    return [dict(sorted(frames.items())) for frames in found.values()]
+
+
+def _joint_digest(volume: Volume) -> str:
+    """Worked out once for all its planes, each of which would otherwise look at every file."""
+    if volume not in _joint_digests:
+        _joint_digests[volume] = digest(np.array([file_digest(path) for path in volume.files]))
+    return _joint_digests[volume]
 
 
 def stems(group: ImageGroup) -> list[str]:
@@ -175,3 +210,16 @@ def _plain_axes(shape: tuple[int, ...], *, stacked: bool, what: str = "The stack
         f"{what} has shape {shape}, but a stack is (N, Y, X) or (N, Y, X, 3), and an image in a "
         "list is (Y, X) or (Y, X, 3). Put a single image in a list, or name the axes, as in TCYX."
     )
+
+
+def in_channels(group: ImageGroup, channels: tuple[int, ...] | None) -> ImageGroup:
+    """Return the same planes in other channels of their volumes, which all of them must have."""
+    planes: dict[Volume, dict[tuple[int, ...], Member]] = {}
+    chosen = []
+    for member in group:
+        assert member.volume is not None
+        if member.volume not in planes:
+            volume = replace(member.volume, channels=channels)
+            planes[member.volume] = {plane.place: plane for plane in from_volume(volume)}
+        chosen.append(replace(planes[member.volume][member.place], from_folder=member.from_folder))
+    return chosen

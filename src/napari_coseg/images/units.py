@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-_REPORTED = {"nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0}
+IN_METRES = {"nm": 1e-9, "µm": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0}
 """The units in which lengths are given, in metres."""
 _INSTEAD = {1e-10: "nm", 0.0254: "mm"}
 """Ångströms and inches are given in another."""
@@ -16,15 +16,17 @@ def calibrate(given: Mapping[str, tuple[float | None, str]]) -> tuple[dict[str, 
     Space takes the unit of X, and time is in seconds. A step in an unknown unit is left out.
     """
     across = _size(given.get("X", (None, ""))[1], "metre")
-    known = {size: name for name, size in _REPORTED.items()} | _INSTEAD
+    known = {size: name for name, size in IN_METRES.items()} | _INSTEAD
     unit = known.get(across, "µm")
+    if unit == "m":  # Some makers store every length in metres.
+        unit = "µm" if (given["X"][0] or 0) < 1e-3 else unit
     steps = {}
     for axis, (step, name) in given.items():
         size = 0.0
         if step and axis == "T":
             size = _size(name, "second")
         elif step and axis in "ZYX" and across:
-            size = _size(name, "metre") / _REPORTED[unit]
+            size = _size(name, "metre") / IN_METRES[unit]
         if step and size:
             steps[axis] = abs(float(step)) * round(size, 12)
     return steps, unit if "X" in steps else ""

@@ -15,6 +15,7 @@ AXES = "ITZCYXS"
 """Images, time, depth, channels, rows, columns, and the samples of a colour. N stands for I too."""
 MOST_PIXELS = 178_956_970
 """In one plane. It is the limit that Pillow sets."""
+_HANDY_PIXELS = 40_000_000
 MOST_PLANES = 1_000_000
 
 
@@ -45,6 +46,19 @@ class Volume:
     """Of the steps along Z, Y and X. Those along T are seconds."""
     series: int | None = None
     """Its number, in a file of several."""
+    channel_names: tuple[str, ...] = ()
+    times: tuple[float, ...] = ()
+    """Of each frame, in seconds, if the file gives them one by one."""
+    position: str = ""
+    """Its well and field, on a plate."""
+    files: tuple[Path, ...] = ()
+    """All its files, if it has others besides its `path`."""
+    is_joined: bool = False
+    """Whether only their names make those files one volume."""
+    levels: tuple[Any, ...] = ()
+    """The arrays of its pyramid, the finest first."""
+    level: int = 0
+    """The one of those that is its `data`."""
 
     def __post_init__(self) -> None:
         axes, shape = self.axes, tuple(self.data.shape)
@@ -71,6 +85,25 @@ class Volume:
         """Return the volume with the axes and channels that a user names, where one does."""
         axes = self.axes if axes is None else parse_axes(axes)
         return replace(self, axes=axes, channels=self.channels if channels is None else channels)
+
+    def at_level(self, level: int | None) -> Self:
+        """Return a level of its pyramid. By default that is the finest, unless it is too large."""
+        rows, columns = self.axes.index("Y"), self.axes.index("X")
+        pixels = [one.shape[rows] * one.shape[columns] for one in self.levels or [self.data]]
+        if level is None:
+            handy = (number for number, count in enumerate(pixels) if count <= _HANDY_PIXELS)
+            level = 0 if pixels[0] <= MOST_PIXELS else next(handy, len(pixels) - 1)
+        if not 0 <= level < len(pixels):
+            raise CosegError(f"{self.name} has {counted(len(pixels), 'level')}, counted from 0.")
+        if level == self.level:
+            return self
+        data = self.levels[level]
+        factors = np.divide(self.data.shape, data.shape).tolist()
+        steps = {
+            a: s * factors[self.axes.find(a)] if a in self.axes else s
+            for a, s in self.steps.items()
+        }
+        return replace(self, data=data, steps=steps, level=level)
 
     def size_of(self, axis: str) -> int:
         """Return an axis's length; one that is absent has length 1."""
@@ -101,14 +134,25 @@ class Volume:
     @property
     def stem(self) -> str:
         """What its results are called."""
-        stem = self.path.stem if self.path else self.name
+        stem = self.path.stem if self.path and not self.is_joined else self.name
+        if self.position:
+            return f"{stem}_{self.position}"
         return stem if self.series is None else f"{stem}_s{self.series}"
+
+    @property
+    def summary(self) -> str:
+        """A sentence on how it was read."""
+        shape = f"{self.axes} {tuple(self.data.shape)}"
+        if self.is_joined:
+            return f"Joined {len(self.files)} files by their names into {self.name}, as {shape}."
+        return f"Read {self.name} as {shape}{f', at level {self.level}' if self.level else ''}."
 
     def plane(self, place: tuple[int, ...]) -> Array:
         """Return the (Y, X, C) values at a place along the leading axes."""
         if self.shape[0] * self.shape[1] > MOST_PIXELS:
+            advice = "; choose a coarser level (--level)" if len(self.levels) > 1 else ""
             raise UnreadableImageError(
-                f"it is larger than the limit of {MOST_PIXELS // 10**6} megapixels"
+                f"it is larger than the limit of {MOST_PIXELS // 10**6} megapixels{advice}"
             )
         along = iter(place)
         key = tuple(next(along) if axis in "ITZ" else slice(None) for axis in self.axes)

@@ -88,7 +88,7 @@ def parse_learned(content: bytes, path: Path) -> Learned:
         trust, threshold = float(entry["trust"]), float(entry["threshold"])
         if not (0 <= trust <= 1 and math.isfinite(threshold) and classes[0] == OBJECT):
             raise ValueError("a classifier's numbers are out of range")
-        return Classifier(perceptrons, classes, trust, bool(entry["from_masks"]), threshold)
+        return Classifier(perceptrons, classes, trust, threshold)
 
     try:
         tensors = load(content)

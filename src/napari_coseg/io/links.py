@@ -9,7 +9,7 @@ from napari_coseg.arrays import Shape
 from napari_coseg.errors import CosegError, UnreadableImageError
 from napari_coseg.files import file_digest, link
 from napari_coseg.images.group import ImageGroup, Member
-from napari_coseg.io.readers import input_files, open_file
+from napari_coseg.io.readers import Reading, input_files, open_file, open_files
 
 Entry = Mapping[str, Any]
 """What a project records of one image."""
@@ -34,6 +34,7 @@ def describe(member: Member, project: Path, *, has_mask: bool, has_work: bool) -
     if member.path and member.volume:
         volume = member.volume
         entry |= {"axes": volume.axes, "channels": volume.channels, "plane": _plane(member)}
+        entry |= {"level": volume.level, "joined": volume.is_joined}
     with contextlib.suppress(UnreadableImageError):
         if has_mask or has_work or (member.path and member.path.is_file()):
             entry["digest"] = member.source_digest()
@@ -104,11 +105,8 @@ def follow(
         linked = project.parent.resolve() / entry["path"]
         known.setdefault((folder or linked.parent).resolve() / linked.name, entry)
     whole = {path.parent for path, entry in known.items() if entry.get("from_folder")}
-    candidates = [
-        member
-        for path, like in _files(known, whole).items()
-        for member in _open_like(path, like, path.parent in whole)
-    ]
+    files = [(path, _reading(path, like)) for path, like in _files(known, whole).items()]
+    candidates = open_files(files, whole)
     places = match(entries, candidates)
     if not places and not any(path.exists() for path in known):
         raise ImagesMovedError(
@@ -131,22 +129,27 @@ def follow(
 def _files(known: Mapping[Path, Entry], whole: set[Path]) -> dict[Path, Entry]:
     """Return the files that may hold the images, each with an entry that says how to open it."""
     by_digest = {entry["digest"]: entry for entry in known.values() if "digest" in entry}
-    channels = {"channels": next(iter(known.values())).get("channels")}
+    is_joined = any(entry.get("joined") for entry in known.values())
+    usual = {"channels": next(iter(known.values())).get("channels"), "joined": is_joined}
     files = {path: entry for path, entry in known.items() if path.parent not in whole}
-    searched = whole | {path.parent for path in known if not path.exists()}
+    searched = whole | {path.parent for path in known if is_joined or not path.exists()}
     for folder in dict.fromkeys(path.parent for path in known):
         for path in input_files(folder) if folder in searched and folder.is_dir() else ():
             like = known.get(path)
             if like is None and path.is_file():
                 with contextlib.suppress(OSError):
                     like = by_digest.get(file_digest(path))
-            files[path] = like or channels
+            files[path] = like or usual
     return {path: like for path, like in files.items() if path.exists()}
 
 
-def _open_like(path: Path, entry: Entry, from_folder: bool) -> ImageGroup:
-    channels = tuple(entry.get("channels") or ()) or None
-    return open_file(path, entry.get("axes"), channels, from_folder=from_folder)
+def _reading(path: Path, entry: Entry) -> Reading:
+    channels, is_joined = tuple(entry.get("channels") or ()) or None, bool(entry.get("joined"))
+    axes = entry.get("axes")
+    if axes and "level" not in entry:  # Older versions found other axes in some files.
+        volume = open_file(path)[0].volume
+        axes = axes if volume and len(volume.axes) == len(axes) else None
+    return Reading(axes, channels, entry.get("level") or None, is_joined)
 
 
 def _plane(member: Member) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_coseg.arrays import Array, Packed, resize, shape_of, shrunk
-from napari_coseg.document.labels import LAST_CLASS, mask_of
+from napari_coseg.document.labels import LAST_CLASS
 from napari_coseg.errors import CosegError, CosegWarning, UnreadableImageError, listed
 from napari_coseg.images.group import WORKING_PIXELS, ImageGroup, Member, stems
 from napari_coseg.io.decoding import read_values
@@ -81,25 +81,26 @@ def read_strokes(source: Any, group: ImageGroup) -> dict[int, Packed]:
     return strokes
 
 
-def read_masks(source: Any, group: ImageGroup) -> dict[int, Packed]:
-    """Return finished masks, in which any value but 0 is object."""
-    maps = read_maps(source, group, "mask")
-    return {index: Packed.of(mask_of(values)) for index, values in maps}
-
-
 def at_working_size(values: Array) -> Packed:
     """Shrink a map without mixing its values, and pack it."""
     return Packed.of(resize(values, shrunk(shape_of(values), WORKING_PIXELS), labels=True))
 
 
-def _in_folder(folder: Path, group: ImageGroup, what: str) -> Iterator[tuple[int, Array]]:
-    """A stack's maps are one file of as many planes, or a file for any of its planes."""
+def by_name(group: ImageGroup) -> dict[str, Target]:
+    """Return the images, and the whole stacks, under every name that a file for them may have."""
     single = [Target(stem, [index], False) for index, stem in enumerate(stems(group))]
     named = {group[target.indices[0]].name.casefold(): target for target in single}
-    named |= {target.stem.casefold(): target for target in (*single, *targets(group))}
+    return named | {target.stem.casefold(): target for target in (*single, *targets(group))}
+
+
+def match_files(
+    files: Iterable[Path], group: ImageGroup, what: str, folder: Path
+) -> list[tuple[Path, Target]]:
+    """Pair files with the readable images or stacks that they are named after."""
+    named = by_name(group)
     matched: dict[str, tuple[Path, Target]] = {}
     strays = []
-    for path in image_files(folder):
+    for path in files:
         target = named.get(path.stem.casefold())
         if target is None:
             strays.append(path.name)
@@ -118,7 +119,13 @@ def _in_folder(folder: Path, group: ImageGroup, what: str) -> Iterator[tuple[int
             CosegWarning,
             stacklevel=2,
         )
-    for path, target in matched.values():
+    return [pair for pair in matched.values() if group[pair[1].indices[0]].shape != (0, 0)]
+
+
+def _in_folder(source: Path, group: ImageGroup, what: str) -> Iterator[tuple[int, Array]]:
+    """A stack's maps are one file of as many planes, or a file for any of its planes."""
+    files, folder = ([source], source.parent) if source.is_file() else (image_files(source), source)
+    for path, target in match_files(files, group, what, folder):
         yield from read_target(path, target, group, what)
 
 

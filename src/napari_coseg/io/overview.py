@@ -19,12 +19,16 @@ _SIDE, _CAPTION = 200, 16
 
 
 def thumbnail(image: Bytes, mask: Array) -> Bytes:
-    """Return a small copy of an image with the background dimmed and the object outlined."""
+    """Return a small, `outlined` copy of an image."""
     scale = _SIDE / max(shape_of(image))
     shape = max(1, round(image.shape[0] * scale)), max(1, round(image.shape[1] * scale))
-    small = np.asarray(cv2.resize(image, shape[::-1]), np.uint8)
-    inside = (resize(mask, shape, labels=True) != 0).astype(np.uint8)
-    tile: Bytes = small >> (1 - inside[..., None])
+    return outlined(np.asarray(cv2.resize(image, shape[::-1]), np.uint8), mask)
+
+
+def outlined(image: Bytes, mask: Array) -> Bytes:
+    """Return an image with a mask of any size outlined, and with what lies outside it dimmed."""
+    inside = (resize(mask, shape_of(image), labels=True) != 0).astype(np.uint8)
+    tile: Bytes = image >> (1 - inside[..., None]) if inside.any() else image.copy()
     contours, _ = cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     cv2.drawContours(tile, contours, -1, (255, 230, 0))
     return tile

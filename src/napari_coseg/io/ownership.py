@@ -74,7 +74,11 @@ def remove_if_ours(path: Path) -> None:
 
 def check_not_input(group: ImageGroup, *paths: Path) -> None:
     """Raise an error if writing any of these files would replace one of the group's images."""
-    inputs = {_inode(path) for path in {member.path for member in group} if path} - {None}
+    if not any(path.exists() for path in paths):
+        return
+    volumes = {member.volume for member in group if member.volume}
+    files = {member.path for member in group if member.path}.union(*(one.files for one in volumes))
+    inputs = {_inode(path) for path in files} - {None}
     for path in paths:
         if _inode(path) in inputs:
             raise CosegError(f"The input {path} would be overwritten. Choose another place.")

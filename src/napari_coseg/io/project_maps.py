@@ -20,6 +20,7 @@ _ANNOTATIONS = {
     "strokes": "strokes",
     "local strokes": "local_strokes",
     "edits": "edits",
+    "objects": "objects",
     "accepted": "accepted",
     "imported": "imported",
     "side paint": "side_paint",
@@ -84,7 +85,7 @@ def encode(packed: Packed) -> tuple[str, bytes]:
     if array.dtype == np.uint8:
         return ".png", encode_png(array)
     buffer = io.BytesIO()
-    tifffile.imwrite(buffer, array, photometric="minisblack")
+    tifffile.imwrite(buffer, array, photometric="minisblack", compression="zlib")
     return ".tif", buffer.getvalue()
 
 

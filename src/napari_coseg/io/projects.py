@@ -8,9 +8,10 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from napari_coseg.arrays import Packed
@@ -20,7 +21,7 @@ from napari_coseg.document.work import DetachedWork, Work
 from napari_coseg.errors import CosegError, cause, listed
 from napari_coseg.images.group import ImageGroup
 from napari_coseg.io import learned_file, links, project_maps
-from napari_coseg.io.exports import Labelled
+from napari_coseg.io.exports.labelled import Labelled
 from napari_coseg.io.links import Entry
 from napari_coseg.io.settings_file import encode_document, parse_document, settings_from
 from napari_coseg.settings import Settings
@@ -87,6 +88,7 @@ def encode_project(project: Project, path: Path) -> bytes:
     index = {
         "settings": asdict(work.settings),
         "class_names": dict(work.class_names),
+        "class_colours": dict(work.class_colours),
         "images": entries,
         "key": project.key,
         "up_to_date": project.up_to_date,
@@ -148,6 +150,14 @@ def open_project(path: Path, images: Path | ImageGroup | None = None) -> Project
         )
 
 
+def moved_to(project: Project, group: ImageGroup) -> Project:
+    """Return a project on another group. Its work goes to the images that have the same content."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, f"moved{SUFFIX}")
+        path.write_bytes(encode_project(project, path))
+        return replace(open_project(path, group), entries={})
+
+
 def result_in(entry: Entry, mask: Packed) -> ImageResult:
     """Return a stored mask with what its image's entry says of it."""
     return ImageResult(mask, float(entry.get("confidence") or 0), bool(entry.get("stranger")))
@@ -200,6 +210,7 @@ def _work(
         settings=settings,
         overrides=Overrides(**overrides),
         class_names={**Work().class_names, **names},
+        class_colours={int(n): str(one) for n, one in index.get("class_colours", {}).items()},
         learned=learned,
         detached=tuple(detached),
     ).with_annotations(annotations)

@@ -14,6 +14,7 @@ from napari_coseg.io.projects import Project, open_project, result_in
 
 MASKS, CLASSES, INSTANCES = "masks", "classes", "instances"
 TABLE, MEASUREMENTS, SETTINGS = "images.csv", "measurements.csv", "settings.json"
+SUMMARY = "summary.csv"
 RUN, PROJECT = "run.coseg", "project.coseg"
 """A run describes itself in RUN. The viewer saves corrections as PROJECT, which no run touches."""
 JOURNAL, SET_ASIDE = ".resume", "set-aside"

@@ -33,13 +33,14 @@ def encode_stack(
 ) -> bytes:
     """Return a TIFF of the planes of the volume that `first` belongs to, or of it alone.
 
-    8-bit planes are written as ImageJ does. It has no 32-bit integers, so those are OME-TIFF.
+    Planes are written as ImageJ does. It has no 32-bit integers, so those are OME-TIFF.
     """
     volume, dtype = first.volume, planes(0).dtype
     steps, unit = (volume.steps, volume.unit) if volume else ({}, "")
     numbers, named = page_order(first)
     metadata: dict[str, Any] = {"axes": f"{named}YX"}
-    if is_imagej := dtype == np.uint8:
+    is_imagej = dtype in (np.uint8, np.uint16)
+    if is_imagej:
         described = {
             "unit": unit.replace("µ", "u"),
             "spacing": steps.get("Z"),

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
 def encode_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
@@ -15,3 +15,8 @@ def encode_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> byt
             f"'{x}" if isinstance(x, str) and x.startswith(tuple("=+-@\t\r")) else x for x in row
         )
     return table.getvalue().encode(errors="surrogateescape")
+
+
+def encode_columns(columns: Mapping[str, Sequence[object]]) -> bytes:
+    """Return `encode_table` of columns, by their names."""
+    return encode_table(list(columns), zip(*columns.values(), strict=True))

@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from napari_coseg.arrays import Bytes, Floats
 from napari_coseg.errors import CosegError, cause
@@ -21,7 +22,7 @@ Network = TypeVar("Network", bound=nn.Module)
 def device() -> torch.device:
     """Return the device named by COSEG_DEVICE, or else CUDA, MPS or the CPU, in that order."""
     available: dict[str, Callable[[], bool]] = {
-        "cuda": torch.cuda.is_available,
+        "cuda": _cuda_works,
         "mps": torch.backends.mps.is_available,
         "cpu": lambda: True,
     }
@@ -30,6 +31,14 @@ def device() -> torch.device:
         if wanted in (None, "", name) and is_available():
             return torch.device(name)
     raise CosegError(f"COSEG_DEVICE is {wanted!r}, but this machine has no such device.")
+
+
+def _cuda_works() -> bool:
+    """A card that is too old for this build of torch is listed, but can run nothing."""
+    try:
+        return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").add(1).item())
+    except RuntimeError:
+        return False
 
 
 @cache
@@ -66,6 +75,8 @@ def load(build: Callable[[], Network], path: Path) -> Network:
     try:
         with safe_open(path, "pt") as file:
             return filled(build, file.get_tensor)
+    except torch.OutOfMemoryError as error:
+        raise CosegError("The GPU is out of memory. Free some, or set COSEG_DEVICE=cpu.") from error
     except (SafetensorError, OSError, RuntimeError, KeyError) as error:
         raise CosegError(
             f"The model file {path} is damaged or holds another model ({cause(error)}). "
@@ -93,3 +104,9 @@ def as_batch(image: Bytes) -> Tensor:
 def as_map(batch: Tensor) -> Floats:
     """Return a (1, 1, Y, X) tensor as a (Y, X) array."""
     return batch[0, 0].float().cpu().numpy()
+
+
+def shrunk_by_area(batch: Tensor, size: Any) -> Tensor:
+    """Shrink (B, C, Y, X) maps. Apple's GPUs can do that only by whole factors, so the CPU does."""
+    movable = batch.cpu() if batch.is_mps else batch
+    return F.interpolate(movable, size, mode="area").to(batch.device)

@@ -14,6 +14,10 @@ def coarse(context: Context, index: int) -> Floats:
     """Return the chosen method's probability of the object, at working size."""
     shape = shape_of(kinds.working_image(context, index))
     probability = resize(_by_method(context, index), shape)
+    threshold = context.settings.masks.threshold
+    if threshold != 0.5:  # Shifts the logit, so that the threshold lands on one half.
+        above = probability * (1 - threshold)
+        probability = above / (above + (1 - probability) * threshold)
     paint = context.annotations_of(index).coarse_paint
     return painted_over(probability.copy(), paint).clip(0, 1) if paint else probability
 

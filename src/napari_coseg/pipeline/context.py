@@ -36,6 +36,7 @@ class Context:
     memo: Memo = field(default_factory=Memo)
     surveyed: Survey | None = None
     """The survey of these very images, if another thread or process has made it."""
+    class_names: Mapping[int, str] = field(default_factory=dict)
     quick: bool = False
     """Whether examples give their quick answer, rather than their better one."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)

@@ -26,9 +26,6 @@ from napari_coseg.pipeline import (
 from napari_coseg.pipeline.context import Context, group_step, image_step
 from napari_coseg.pipeline.routing import Kind
 
-_SHARE_GIVEN_MASKS = float(__import__("os").environ.get("SH", 0.6))
-"""Of a photo's answer, how much is the classifier's where the prior is right."""
-
 
 class Corrected(NamedTuple):
     """One image: at working size or, if it was taught, at the size of detail."""
@@ -88,9 +85,7 @@ def learned(context: Context) -> Learned:
             scale, earlier.weights if isinstance(earlier, LearnedField) else {}, width
         )
     classifiers = (*(earlier.classifiers if earlier else ()), *_own_classifiers(context, kind))
-    return replace(
-        found, classifiers=classifiers, class_names=earlier.class_names if earlier else {}
-    )
+    return replace(found, classifiers=classifiers, class_names=context.class_names)
 
 
 @image_step("strokes")
@@ -119,17 +114,22 @@ def _of_field(context: Context, index: int) -> dict[int, Floats]:
     for classifier in _own_classifiers(context, Kind.FIELD):
         before = by_class or {OBJECT: coarse.coarse(context, index)}
         by_class = field_correction.after(context, index, before, classifier)
-    return by_class
+    if not by_class:
+        return by_class
+    total = np.sum(list(by_class.values()), axis=0)
+    width = kinds.detail_width(context, index) if keeps_prior(context, index) else 0
+    is_speck = stages.field_size.specks(total >= 0.5, width)
+    return {number: np.where(is_speck, 0.3 * one, one) for number, one in by_class.items()}
 
 
 def _of_photo(context: Context, index: int) -> dict[int, Floats]:
-    """The stroke head knows photos, and the classifier only the examples. Each gets a share."""
+    """The stroke head knows photos best, so a classifier counts only as far as the prior fails."""
     by_class = photo_correction.correct(context, index, classes(context))
     earlier = context.learned.classifiers if context.learned else ()
     for classifier in (*earlier, *_own_classifiers(context, Kind.PHOTO)):
         prior = coarse.unless_stranger(context, index)
         found = descriptions.classify(context, index, classifier, prior)
-        share = 1 - classifier.trust * (1 - _SHARE_GIVEN_MASKS * classifier.from_masks)
+        share = 1 - classifier.trust
         by_class = {n: (1 - share) * p + share * found.get(n, 0) for n, p in by_class.items()}
     return by_class
 
@@ -137,8 +137,7 @@ def _of_photo(context: Context, index: int) -> dict[int, Floats]:
 def _needs_classifier(context: Context, kind: Kind) -> bool:
     if not examples.chosen(context, kind):
         return False
-    verdict = examples.verdict(context, kind)
-    return kind is Kind.FIELD or verdict.has_masks or verdict.trust < 0.8
+    return kind is Kind.FIELD or examples.verdict(context, kind).trust < 0.8
 
 
 def _own_classifiers(context: Context, kind: Kind) -> list[Classifier]:

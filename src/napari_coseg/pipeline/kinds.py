@@ -40,3 +40,9 @@ def working_image(context: Context, index: int) -> Bytes:
 def detail_image(context: Context, index: int) -> Bytes:
     """Return an image as 8-bit RGB at the size of detail, at which it is mended and taught."""
     return treatment(context, index).detail_image(context, index)
+
+
+def detail_width(context: Context, index: int) -> float:
+    """Return the width of a typical object in the `detail_image`, or 0 for a photo."""
+    factor = len(detail_image(context, index)) / len(working_image(context, index))
+    return factor * treatment(context, index).object_width(context, index)

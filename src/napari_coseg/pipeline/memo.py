@@ -1,5 +1,6 @@
 """Results of stages, kept in bounded memory."""
 
+import sys
 from collections.abc import Callable, Hashable
 from contextlib import nullcontext
 from threading import Lock, RLock
@@ -8,6 +9,8 @@ from typing import Any, TypeVar
 from cachetools import LRUCache
 
 _T = TypeVar("_T")
+_ONE_AT_A_TIME = RLock() if sys.platform == "darwin" else None
+"""On Apple's GPUs, torch aborts if two threads are in it at once."""
 
 
 class Memo:
@@ -17,18 +20,18 @@ class Memo:
         self._images: LRUCache[Hashable, Any] = LRUCache(megabytes * 10**6, _size)
         self._groups: LRUCache[Hashable, Any] = LRUCache(128)
         self._giants: LRUCache[Hashable, Any] = LRUCache(8)
-        self._lock, self._group_lock = Lock(), RLock()
+        self.lock, self._group_lock = Lock(), RLock()
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
         return Memo, (int(self._images.maxsize) // 10**6,)  # Another process starts empty.
 
     def get(self, key: Hashable, compute: Callable[[], _T], *, of_group: bool = False) -> _T:
         """Return the kept result, or compute and keep it. Threads wait for a group's."""
-        with self._group_lock if of_group else nullcontext():
+        with _ONE_AT_A_TIME or (self._group_lock if of_group else nullcontext()):
             return self._get(key, compute, of_group)
 
     def _get(self, key: Hashable, compute: Callable[[], _T], of_group: bool) -> _T:
-        with self._lock:
+        with self.lock:
             for kept in (self._groups, self._images, self._giants):
                 if key in kept:
                     found: _T = kept[key]
@@ -36,7 +39,7 @@ class Memo:
         value = compute()
         # The stages of one huge image must not push each other out, or each would run many times.
         is_giant = _size(value) > self._images.maxsize / 8
-        with self._lock:
+        with self.lock:
             (self._groups if of_group else self._giants if is_giant else self._images)[key] = value
         return value
 

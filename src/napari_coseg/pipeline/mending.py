@@ -1,13 +1,14 @@
 """Mend one image's mask by marks on it. No other image has a say."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from napari_coseg import stages
-from napari_coseg.arrays import Bools, Bytes, Floats, digest, resize, shape_of
+from napari_coseg.arrays import Bools, Bytes, Floats, Ints, digest, resize, shape_of
+from napari_coseg.document.annotations import Box
 from napari_coseg.document.labels import OBJECT
 from napari_coseg.models import catalog
 from napari_coseg.pipeline import kinds, marks
@@ -26,7 +27,7 @@ def mend(context: Context, index: int, mask: "Mask", given: marks.Marks) -> "Mas
     image = kinds.detail_image(context, index)
     strokes = marks.as_strokes(context, index, given, shape_of(image))
     if not context.settings.strokes.select_objects and not given.boxes:
-        width = _object_width(context, index)
+        width = kinds.detail_width(context, index)
         flooded = stages.strokes.enforce(image, mask.probability, strokes, width=width)
         return stages.mending.Mask(flooded, np.where(strokes >= OBJECT, strokes, mask.classes))
     factor = len(image) / context.group[index].shape[0]
@@ -38,6 +39,20 @@ def mend(context: Context, index: int, mask: "Mask", given: marks.Marks) -> "Mas
         return mended
     snapped = on_edges(context, index, mended.probability)
     return mended._replace(probability=np.where(near, snapped, mended.probability))
+
+
+def boxed_objects(context: Context, index: int, boxes: Sequence[Box]) -> Ints:
+    """Return a label for the object in each box, at the size of detail. Small ones lie on top."""
+    image = kinds.detail_image(context, index)
+    factor, side = len(image) / context.group[index].shape[0], _window_side(context, index)
+    labels = np.zeros(shape_of(image), np.uint32)
+    found = [
+        stages.mending.in_box(image, box.scaled(factor), side, _viewer(context)) for box in boxes
+    ]
+    for position in np.argsort([-meant.size for _, meant in found], kind="stable").tolist():
+        place, meant = found[position]
+        labels[place][meant > 0.5] = position + 1 if boxes[position].number >= OBJECT else 0
+    return labels
 
 
 def on_edges(context: Context, index: int, probability: Floats) -> Floats:
@@ -63,13 +78,8 @@ def prepare(context: Context, index: int, point: tuple[float, float]) -> None:
     _viewer(context)(image[window])
 
 
-def _object_width(context: Context, index: int) -> float:
-    factor = len(kinds.detail_image(context, index)) / len(kinds.working_image(context, index))
-    return factor * kinds.treatment(context, index).object_width(context, index)
-
-
 def _window_side(context: Context, index: int) -> int | None:
-    return round(_WINDOW * _object_width(context, index)) or None
+    return round(_WINDOW * kinds.detail_width(context, index)) or None
 
 
 def _viewer(context: Context) -> Callable[[Bytes], "View"]:

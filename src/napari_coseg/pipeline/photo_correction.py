@@ -1,11 +1,9 @@
 """The quick answer for photos: what the stroke head makes of a group's examples."""
 
-from collections.abc import Hashable
-
 from napari_coseg import stages
-from napari_coseg.arrays import Bytes, Floats, digest
+from napari_coseg.arrays import Bytes, Floats, shape_of
 from napari_coseg.document.learned import Examples, LearnedPhotos, PatchStatistics
-from napari_coseg.pipeline import coarse, examples, photos, routing
+from napari_coseg.pipeline import coarse, examples, marks, photos, routing
 from napari_coseg.pipeline.context import Context, group_step, image_step
 from napari_coseg.pipeline.routing import Kind
 
@@ -32,10 +30,13 @@ def _stroked(context: Context, index: int, prior: Floats) -> "stages.strokes.Str
 
 
 def _labels(context: Context, index: int) -> Bytes | None:
+    """The head grows strokes by itself, and does that better than by what they select."""
     if index not in examples.chosen(context, Kind.PHOTO):
         return None
-    example = examples.example(context, index)
-    return example.labels if int(__import__("os").environ.get("GROW", 1)) else example.strokes
+    if context.annotations_of(index).boxes:
+        return examples.example(context, index).labels
+    shape = shape_of(context.photo(index))
+    return marks.as_strokes(context, index, marks.teaching(context, index), shape)
 
 
 @group_step("masks")
@@ -50,7 +51,7 @@ def _statistics(context: Context) -> PatchStatistics:
 
 
 @image_step("masks")
-def _observed(context: Context, index: int, number: int, _labels_name: Hashable) -> Examples:
+def _observed(context: Context, index: int, number: int, _marks: marks.Marks) -> Examples:
     photo = _stroked(context, index, coarse.coarse(context, index))
     return stages.strokes.observe(photo, _statistics(context), number)
 
@@ -61,10 +62,10 @@ def _examples(context: Context, classes: tuple[int, ...]) -> dict[int, Examples]
     chosen = examples.chosen(context, Kind.PHOTO)
     if not chosen:
         return dict(earlier)
-    names = {index: digest(examples.example(context, index).labels) for index in chosen}
+    given = {index: marks.teaching(context, index) for index in chosen}
     by_class = {}
     for number in classes:
         parts = [earlier[number]] if number in earlier else []
-        parts += [_observed(context, index, number, name) for index, name in names.items()]
+        parts += [_observed(context, index, number, own) for index, own in given.items()]
         by_class[number] = stages.strokes.combine(parts)
     return by_class

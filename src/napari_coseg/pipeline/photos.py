@@ -69,7 +69,7 @@ def superpixel_grid(context: Context, index: int) -> tuple[Bytes, int]:
 
 def split(context: Context, index: int, mask: Bools) -> Ints:
     """Return the objects of a mask."""
-    return stages.instances.split(mask)
+    return stages.photo_objects.split(mask)
 
 
 def confidence(context: Context, index: int, probability: Floats, is_taught: bool) -> float:

@@ -6,11 +6,15 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, Self
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from napari_coseg import stages
 from napari_coseg.arrays import Bools, Bytes, Floats, Ints, Packed, resize, shape_of
+from napari_coseg.document.annotations import Annotations, Maps
+from napari_coseg.document.labels import OBJECT, default_name, mask_of
 from napari_coseg.document.learned import Learned
+from napari_coseg.document.objects import Objects
 from napari_coseg.document.results import ImageResult
 from napari_coseg.document.work import Work
 from napari_coseg.images.group import ImageGroup
@@ -20,6 +24,7 @@ from napari_coseg.pipeline import (
     correction,
     kinds,
     mending,
+    objects,
     plan,
     refinement,
     results,
@@ -49,7 +54,8 @@ class Pipeline(Context):
     @classmethod
     def of(cls, group: ImageGroup, work: Work, **keywords: Any) -> Self:
         """Return the pipeline for a document's work. Keywords give its other fields."""
-        return cls(group, work.settings, work.annotations, work.overrides, work.learned, **keywords)
+        inputs = work.settings, work.annotations, work.overrides, work.learned
+        return cls(group, *inputs, class_names=work.class_names, **keywords)
 
     # The stages
 
@@ -77,6 +83,11 @@ class Pipeline(Context):
         """Return the group's MvSGC clustering."""
         return clustering.clustering(self)
 
+    def clustered(self, index: int) -> Floats:
+        """Return the (y, x) probability by the clustering, whichever method makes the masks."""
+        clustering_always = replace(self, settings=self.settings.changed({"masks.method": "mvsgc"}))
+        return clustering.clustered_mask(clustering_always, index)
+
     def coarse(self, index: int) -> Floats:
         """Return the chosen method's (Y, X) probability of the object."""
         return coarse.coarse(self, index)
@@ -90,8 +101,12 @@ class Pipeline(Context):
         return refinement.refined(self, index)
 
     def instances(self, index: int, mask: Bools) -> Ints:
-        """Return the objects of a mask of the image's own size, numbered from 1."""
-        return results.split(self, index, mask)
+        """Return the objects of one mask of the image's own size, numbered from 1."""
+        return results.split(self, index, Packed.of(mask_of(mask))).unpack()
+
+    def objects(self, masks: Maps, split: Maps | None = None) -> Objects:
+        """Return the measured objects of some images' masks, with the user's edits."""
+        return objects.find(self, masks, split)
 
     def result(
         self, index: int, *, probability: bool = False, instances: bool = False
@@ -112,6 +127,13 @@ class Pipeline(Context):
         alone = replace(self, annotations={index: one}, surveyed=self.survey())
         return Packed.of(refinement.mask(alone, index, refinement.refined(alone, index)))
 
+    def selected(self, index: int, mask: Packed, point: tuple[int, int]) -> Bools:
+        """Return the object that a click on a (y, x) point outside a mask would add to it."""
+        click = np.zeros(mask.shape, np.uint8)
+        click[point] = OBJECT
+        clicked = replace(self, annotations={index: Annotations(strokes=Packed.of(click))})
+        return (clicked.mended(index, mask).unpack() > 0) & (mask.unpack() == 0)
+
     def has_better_answer(self) -> bool:
         """Say whether a copy of the pipeline that is `quick` would give other masks, sooner."""
         return correction.has_better_answer(self)
@@ -130,6 +152,11 @@ class Pipeline(Context):
     def classes(self) -> tuple[int, ...]:
         """Return the classes' numbers: 2 for the object, then any further ones."""
         return correction.classes(self)
+
+    def named_classes(self) -> dict[int, str]:
+        """Return the name of each class, by its number."""
+        names = {number: default_name(number) for number in self.classes()}
+        return dict(sorted({**names, **self.class_names}.items()))
 
     def to_learned(self) -> Learned:
         """Return what another group needs in order to be masked as this one is."""

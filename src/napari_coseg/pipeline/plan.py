@@ -28,6 +28,11 @@ class Plan(NamedTuple):
         return self.description
 
     @property
+    def has_fields(self) -> bool:
+        """Whether some of the images were taken for microscopy."""
+        return self.object_width > 0
+
+    @property
     def remarks(self) -> list[str]:
         """What else the user should know, in sentences."""
         return (
@@ -59,7 +64,9 @@ def _method(context: Context, kind: Kind, object_width: float) -> str:
     elif prior == "network":
         source = model
     elif kind is Kind.FIELD:
-        source = f"the field prior, for objects about {object_width:.0f} px wide"
+        source = f"the microscopy model, for objects about {object_width:.0f} px wide"
+    elif prior == "learned":
+        source = "the photo model"
     else:
         source = f"the {prior} prior"
     return f"MvSGC on {source}" if settings.masks.method == "mvsgc" else source

@@ -8,7 +8,7 @@ from napari_coseg import stages
 from napari_coseg.arrays import shape_of
 from napari_coseg.document.labels import OBJECT
 from napari_coseg.document.learned import Classifier
-from napari_coseg.pipeline import descriptions, examples
+from napari_coseg.pipeline import descriptions, examples, routing
 from napari_coseg.pipeline.context import Context, group_step
 from napari_coseg.pipeline.routing import Kind
 
@@ -18,14 +18,16 @@ if TYPE_CHECKING:
 _MOST_EXAMPLES = 12
 _MOST_TILES = 6
 """Of one example. Those with the most marks are taken."""
+_CALIBRATING = 4
 _QUICK_STEPS, _STEPS = 80, 200
 
 
 @group_step("strokes")
 def classifier(context: Context, kind: Kind, classes: tuple[int, ...]) -> Classifier | None:
-    """Return what the examples of a kind teach, unless all say only that the object is absent."""
+    """Return what the examples of a kind teach, unless they only confirm the prior."""
     verdict = examples.verdict(context, kind)
-    if not (verdict.has_masks or verdict.stroked_images):
+    has_boxes = any(context.annotations_of(i).boxes for i in examples.chosen(context, kind))
+    if verdict.only_confirm and not has_boxes:
         return None
     chosen = _most_telling(context, kind)
     verdict = verdict._replace(stroked_images=min(verdict.stroked_images, len(chosen)))
@@ -38,7 +40,7 @@ def classifier(context: Context, kind: Kind, classes: tuple[int, ...]) -> Classi
     ]
     features = {name: np.concatenate([part.features[name] for part in parts]) for name in names}
     maps = (np.concatenate(arrays) for arrays in zip(*(part[1:] for part in parts), strict=True))
-    return stages.classifier.fit(
+    fitted = stages.classifier.fit(
         stages.classifier.Pixels(features, *maps),
         classes,
         verdict.trust,
@@ -46,6 +48,14 @@ def classifier(context: Context, kind: Kind, classes: tuple[int, ...]) -> Classi
         steps=_QUICK_STEPS if context.quick else _STEPS,
         progress=context.progress,
     )
+    if not verdict.has_masks or verdict.trust == 1:
+        return fitted
+    others = [i for i in routing.sample(context, kind) if i not in examples.chosen(context, kind)]
+    answers = []
+    for index in others[:_CALIBRATING]:
+        by_class = descriptions.classify(context, index, fitted, examples.untaught(context, index))
+        answers.append(np.sum(list(by_class.values()), axis=0))
+    return stages.classifier.calibrated(fitted, answers, verdict.area)
 
 
 def _most_telling(context: Context, kind: Kind) -> list[int]:

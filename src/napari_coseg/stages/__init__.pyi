@@ -10,13 +10,17 @@ from . import field_size as field_size
 from . import grabcut as grabcut
 from . import instances as instances
 from . import linear_correction as linear_correction
+from . import linking as linking
 from . import measurements as measurements
 from . import mending as mending
 from . import motion as motion
 from . import mvsgc as mvsgc
 from . import network as network
+from . import object_edits as object_edits
+from . import photo_objects as photo_objects
 from . import pixel_features as pixel_features
 from . import refinement as refinement
+from . import regions as regions
 from . import restraint as restraint
 from . import routing as routing
 from . import saliency as saliency

@@ -14,7 +14,7 @@ from scipy.special import expit, logit, softmax
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_coseg.arrays import Bytes, Floats, Ints, Shape, resize, shape_of
+from napari_coseg.arrays import Array, Bytes, Floats, Ints, Shape, resize, shape_of
 from napari_coseg.document.labels import OBJECT, UNMARKED
 from napari_coseg.document.learned import Classifier, Perceptron
 from napari_coseg.progress import Progress, silent
@@ -22,6 +22,8 @@ from napari_coseg.stages.pixel_features import Description
 
 HIDDEN = 32
 _BATCH = 512
+_THRESHOLDS = -3.0, -0.5
+"""The range of logits in which a classifier that masks have taught puts its outlines."""
 _SHARPNESS = 1.6
 """The noise of training leaves the perceptrons less sure than they have reason to be."""
 
@@ -95,15 +97,25 @@ def fit(
             features, targets, pixels.weights, len(classes), schedule, steps
         )
     if from_masks or not (pixels.labels >= OBJECT).any():
-        return Classifier(perceptrons, classes, trust, from_masks)
+        return Classifier(perceptrons, classes, trust)
     # The rarer the object, the higher its strokes score against the unmarked pixels, and the
     # higher its outline lies (Elkan and Noto 2008).
     stroked = pixels.labels >= OBJECT
     scores = [_on_pixels(one, pixels.features[name][stroked]) for name, one in perceptrons.items()]
     typical = float(np.median(np.mean(scores, axis=0) + offsets[stroked]))
-    return Classifier(
-        perceptrons, classes, trust, from_masks, threshold=(1 - trust) * (0.5 * typical - 1)
-    )
+    return Classifier(perceptrons, classes, trust, threshold=(1 - trust) * (0.65 * typical - 1.9))
+
+
+def calibrated(classifier: Classifier, answers: Sequence[Array], area: float) -> Classifier:
+    """Lower a classifier's threshold if, on other images, it finds less than its examples hold.
+
+    One that has learned its examples too well is unsure of everything else.
+    """
+    if not answers:
+        return classifier
+    levels = [np.quantile(one[::2, ::2], 1 - area) for one in answers]
+    threshold = np.clip(logit(np.clip(np.median(levels), 1e-4, 0.5)) / _SHARPNESS, *_THRESHOLDS)
+    return classifier._replace(threshold=(1 - classifier.trust) * float(threshold))
 
 
 @torch.inference_mode()

@@ -1,10 +1,12 @@
 """Weigh a group's examples: how far they trust the prior, and which of their pixels teach."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg.arrays import Bools, Bytes, Floats, Ints
 from napari_coseg.document.labels import BACKGROUND, OBJECT, UNMARKED
@@ -14,6 +16,8 @@ _FULL_VOTES = 8
 """With this many short strokes, the strokes count as much as all that they leave unmarked."""
 _UNMARKED_WITHOUT_TRUST = 0.5
 _MASK_WEIGHT = 2.0
+_LONGEST_CLICK = 1.6
+"""A mark is a click if its box's diagonal, over the root of its area, is no more than this."""
 
 
 class Example(NamedTuple):
@@ -36,20 +40,27 @@ class Verdict(NamedTuple):
     votes: float
     """How much has been stroked, counted in short strokes."""
     stroked_images: int
+    only_confirm: bool
+    """Whether they are strokes that the prior has right already, and so have nothing to teach."""
+    area: float
+    """The share of an image that the masks' objects cover."""
 
 
 def judge(examples: Sequence[Example]) -> Verdict:
     """Compare the examples with the prior."""
     masks = [one for one in examples if one.is_mask and one.labels.max() >= OBJECT]
     stroked = [one for one in examples if not one.is_mask]
-    votes = np.zeros((2, 2))
+    votes, wrong, labelling = 0.0, 0.0, np.zeros((2, 2))
     for one in stroked:
         for is_object, side in enumerate((one.strokes == BACKGROUND, one.strokes >= OBJECT)):
-            if side.any():
-                right = np.mean((one.prior[side] >= 0.5) == is_object)
-                votes[is_object] += _votes(side) * np.array([1 - right, right])
-    trust = _trust_by_masks(masks) if masks else _trust_by_strokes(votes)
-    return Verdict(trust, bool(masks), float(votes.sum()), len(stroked))
+            for vote, is_click, right in _strokes(side, (one.prior >= 0.5) == is_object):
+                votes, wrong = votes + vote, wrong + vote * (1 - right)
+                if not is_click:  # A click is always aimed at a mistake.
+                    labelling[is_object] += vote * np.array([1 - right, right])
+    trust = _trust_by_masks(masks) if masks else _trust_by_strokes(labelling)
+    is_plain = not masks and all(one.labels.max() <= OBJECT for one in stroked)
+    area = fmean([float(np.mean(one.labels >= OBJECT)) for one in masks] or [0.0])
+    return Verdict(trust, bool(masks), votes, len(stroked), is_plain and wrong < 0.3, area)
 
 
 def choose_pixels(example: Example, verdict: Verdict, share: float) -> tuple[Ints, Floats]:
@@ -74,11 +85,14 @@ def choose_pixels(example: Example, verdict: Verdict, share: float) -> tuple[Int
 
 
 def _trust_by_masks(masks: Sequence[Example]) -> float:
-    ious = []
+    """A prior is useless only if its mistakes are large, beside both the object and the image."""
+    ious, mistakes = [], []
     for one in masks:
         found, wanted = one.prior >= 0.5, one.labels >= OBJECT
         ious.append(np.count_nonzero(found & wanted) / np.count_nonzero(found | wanted))
-    return float(np.interp(np.mean(ious), (0.2, 0.6), (0, 1)))
+        mistakes.append(np.mean(found != wanted))
+    by_overlap = np.interp(np.mean(ious), (0.2, 0.6), (0, 1))
+    return float(max(by_overlap, np.interp(np.mean(mistakes), (0.01, 0.03), (1, 0))))
 
 
 def _trust_by_strokes(votes: Floats) -> float:
@@ -94,10 +108,17 @@ def _trust_by_strokes(votes: Floats) -> float:
     return float(1 - by_chance * np.interp(votes.sum(), (3, _FULL_VOTES), (0, 1)))
 
 
-def _votes(strokes: Bools) -> float:
-    """A click has about one vote, and a stroke across the image about three."""
-    areas = cv2.connectedComponentsWithStats(strokes.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
-    return float(np.sum(0.8 + np.sqrt(areas) / 25))
+def _strokes(marks: Bools, is_right: Bools) -> Iterator[tuple[float, bool, float]]:
+    """Yield each stroke's vote, whether it is a click, and how much of it the prior has right.
+
+    A click has about one vote, and a stroke across the image about three.
+    """
+    labels, _ = ndimage.label(marks, np.ones((3, 3)))
+    for label, window in enumerate(ndimage.find_objects(labels), 1):
+        own = labels[window] == label
+        size = float(np.sqrt(own.sum()))
+        is_click = np.hypot(*own.shape) <= _LONGEST_CLICK * size + 3
+        yield 0.8 + size / 25, is_click, float(is_right[window][own].mean())
 
 
 def _unmarked_sides(example: Example) -> list[Bools]:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from napari_coseg.arrays import Floats, resize, shape_of
+from napari_coseg.arrays import Bools, Floats, resize, shape_of
 from napari_coseg.images.intensity import grey_of, levels
 from napari_coseg.models.field_net import MIDDLE_WIDTH
 from napari_coseg.stages import field
@@ -26,6 +26,7 @@ _DISAGREEMENT = 0.35, 0.7
 _MOST_OWN_SHARE = 0.95
 _SPECK = 0.08
 """Of the area of a disc as wide as the typical object."""
+_TINY = 6
 _LEAST_CORE = 0.45
 """The network gives a real object at least this depth somewhere."""
 
@@ -68,14 +69,25 @@ def of_group(of_images: Sequence[Floats]) -> GroupVotes:
 
 
 def without_specks(probability: Floats, depth: Floats, object_width: float) -> Floats:
-    """Doubt whatever has no core, or lies inside the frame and is far smaller than an object."""
-    count, regions, stats, _ = cv2.connectedComponentsWithStats((probability >= 0.5).view(np.uint8))
-    labels = np.asarray(regions, np.int32)
-    is_speck = stats[:, cv2.CC_STAT_AREA] < _SPECK * np.pi / 4 * object_width**2
+    """Doubt whatever has no core, or is one of the `specks`."""
+    is_speck = specks(probability >= 0.5, object_width, depth > _LEAST_CORE)
+    return np.where(is_speck, 0.3 * probability, probability)
+
+
+def specks(mask: Bools, object_width: float, cores: Bools | None = None) -> Bools:
+    """Return the pieces of a mask that are far smaller than an object, or have none of the `cores`.
+
+    A piece that the frame cuts may belong to a whole object, and is a speck only if it is tiny.
+    """
+    count, regions, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    labels, areas = np.asarray(regions, np.int32), stats[:, cv2.CC_STAT_AREA]
+    is_speck = areas < _SPECK * np.pi / 4 * object_width**2
     is_speck[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = False
-    is_speck |= np.bincount(labels[depth > _LEAST_CORE], minlength=count) == 0
+    is_speck |= areas < _TINY
+    if cores is not None:
+        is_speck |= np.bincount(labels[cores], minlength=count) == 0
     is_speck[0] = False
-    return np.where(is_speck[labels], 0.3 * probability, probability)
+    return is_speck[labels]
 
 
 def _probes(image: Floats, least_contrast: float) -> Iterator[tuple[float, Floats]]:

@@ -1,4 +1,4 @@
-"""Split a mask into its objects, and follow those from plane to plane."""
+"""Split a mask into its objects, and match those of two planes."""
 
 import cv2
 import numpy as np

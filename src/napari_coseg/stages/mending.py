@@ -19,6 +19,8 @@ MOST_SELECTIONS = 40
 """In one image. Past that, the strokes that contradict the mask least hold only on their pixels."""
 _LEAST_WRONG = 12
 """A stroke mends if this many of its pixels are wrong, or a third of them."""
+_RIM = 0.3
+"""An object's rim is what lies less than this share as deep inside it as its middle."""
 _SMALLEST_WINDOW = 128
 
 
@@ -65,7 +67,8 @@ def mend(
     """
     mask = Mask(mask.probability.astype(np.float32), mask.classes.copy())
     for box in boxes:
-        _apply_box(image, mask, box, window_side, view)
+        place, meant = in_box(image, box, window_side, view)
+        _set(_part(mask, place), meant, box.number)
     marks = _separate(strokes)
     for _ in range(MOST_SELECTIONS):
         worst = _most_wrong(mask, marks)
@@ -81,15 +84,29 @@ def mend(
         request = Request(mark[window], done, own == number, others, number == BACKGROUND)
         meant = expit(selection.by_mark(view(image[window]), request))
         meant[request.mark], meant[others] = 1, 0
-        _set(
-            _part(mask, window),
-            meant * _joined_to(request.mark, (meant > 0.5) & (done < 0.5)),
-            number,
-        )
+        region = _region(request.mark, (meant > 0.5) & (done < 0.5))
+        _set(_part(mask, window), meant * region, number)
     for number in np.unique(strokes[strokes != UNMARKED]).tolist():
         wrong = (strokes == number) & (mask.of(number) < 0.5)
         _set(mask, wrong.astype(np.float32), number)
     return mask
+
+
+def in_box(
+    image: Bytes, box: Box, side: int | None, view: Callable[[Bytes], View]
+) -> tuple[Window, Floats]:
+    """Return a box's rows and columns, and the probability that each pixel there is its object."""
+    height, width = shape_of(image)
+    corners = np.reshape(box[:4], (2, 2)).clip(0, (height, width))
+    top, left = np.minimum(corners[0].astype(int), (height - 1, width - 1)).tolist()
+    bottom, right = np.maximum(np.ceil(corners[1]).astype(int), (top + 1, left + 1)).tolist()
+    place = slice(top, bottom), slice(left, right)
+    # SAM sees a small thing better in a window of its own.
+    window = window_around(place, (height, width), side or max(height, width) // 2)
+    within = corners - [window[0].start, window[1].start]
+    meant = np.zeros((height, width), np.float32)
+    meant[window] = expit(selection.by_box(view(image[window]), within, shape_of(image[window])))
+    return place, meant[place]
 
 
 def window_around(place: Window, shape: Shape, side: int | None) -> Window:
@@ -140,19 +157,6 @@ def _most_wrong(mask: Mask, marks: Sequence[_Mark]) -> int | None:
     return max(wrongness, key=wrongness.__getitem__, default=None)
 
 
-def _apply_box(
-    image: Bytes, mask: Mask, box: Box, side: int | None, view: Callable[[Bytes], View]
-) -> None:
-    top, left = max(0, int(box.top)), max(0, int(box.left))
-    place = slice(top, int(np.ceil(box.bottom))), slice(left, int(np.ceil(box.right)))
-    # SAM sees a small thing better in a window of its own.
-    window = window_around(place, shape_of(image), side or max(image.shape) // 2)
-    corners = np.reshape(box[:4], (2, 2)) - [window[0].start, window[1].start]
-    meant = np.zeros(shape_of(image), np.float32)
-    meant[window] = expit(selection.by_box(view(image[window]), corners, shape_of(image[window])))
-    _set(_part(mask, place), meant[place], box.number)
-
-
 def _bounds(pixels: Bools) -> Window:
     left, top, width, height = cv2.boundingRect(pixels.view(np.uint8))
     return slice(top, top + height), slice(left, left + width)
@@ -162,10 +166,17 @@ def _part(mask: Mask, window: Window) -> Mask:
     return Mask(mask.probability[window], mask.classes[window])
 
 
-def _joined_to(mark: Bools, pixels: Bools) -> Bools:
-    """Return those pixels that are joined to the mark, with a margin for their soft outline."""
+def _region(mark: Bools, pixels: Bools) -> Bools:
+    """Return those pixels that are joined to the mark, with a margin for their soft outline.
+
+    Whoever means a whole object points into it. A mark on its very rim means only that rim.
+    """
     _, regions = cv2.connectedComponents((pixels | mark).view(np.uint8))
     joined = np.isin(regions, regions[mark])
+    depth = cv2.distanceTransform(joined.view(np.uint8), cv2.DIST_L2, 3)
+    if depth[mark].max() < _RIM * depth.max():
+        away = cv2.distanceTransform((~mark).view(np.uint8), cv2.DIST_L2, 3)
+        joined &= away <= depth[mark].max()
     return cv2.dilate(joined.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_coseg.arrays import Packed
+from napari_coseg.document.objects import Objects
 from napari_coseg.document.results import NOT_TRUSTED, ImageResult, needs_strokes
 from napari_coseg.errors import counted
 from napari_coseg.pipeline.pipeline import Pipeline
@@ -17,6 +18,8 @@ from napari_coseg.ui.layers.outputs import OUTPUTS
 
 Fit = tuple[tuple[str, ...], Clustering]
 """The names of the views, and the clustering fitted to them."""
+_NEXT = "Look through the gallery. Under Correct, a click mends what is wrong."
+_SEE_CHANGES = "The gallery marks them, and Undo takes it back."
 _NOTICEABLE = 0.03
 """A mask has changed if this share of its pixels has."""
 
@@ -29,6 +32,8 @@ class Order(NamedTuple):
     """Returns the image on screen, which is done first."""
     before: Mapping[int, ImageResult]
     """The masks from before the marks that the run follows; none if it follows no marks."""
+    masks: Mapping[int, ImageResult]
+    """Those that are at hand, for a run that does not make them again."""
     marked: int | None = None
     """The image that the user has just marked."""
 
@@ -52,6 +57,8 @@ class GroupDone(NamedTuple):
     fit: Fit | None
     changed: set[int]
     """The images whose masks the last marks have changed."""
+    has_fields: bool
+    objects: Objects | None
 
 
 def fill_layers(
@@ -65,9 +72,10 @@ def fill_layers(
     After a mark, its own image is mended first. Then the group gets the quick answer, if there
     is one, and last the better one.
     """
-    names, failures = order.outputs, dict(pipeline.survey().failures)
+    names = [name for name in order.outputs if name in OUTPUTS]
+    failures = dict(pipeline.survey().failures)
     results: dict[int, ImageResult] = {}
-    passes = [pipeline]
+    passes = [pipeline] if names else []
     if "refine" in names and order.marked in order.before.keys() - failures.keys():
         assert order.marked is not None
         earlier = order.before[order.marked]
@@ -100,23 +108,52 @@ def _outcome(
     failures: Mapping[int, str],
 ) -> GroupDone:
     plan, done = pipeline.plan(), counted(len(pipeline.group) - len(failures), "image")
-    sentences = [f"Done: {done}, by {plan}.", *plan.remarks]
+    sentences = [f"Done: {done}, by {plan}.", *plan.remarks, _NEXT if results else ""]
     compared = [
         i for i in results.keys() & order.before if not pipeline.annotations_of(i).is_locked
     ]
     changed = {i for i in compared if _differ(order.before[i].mask, results[i].mask)}
     if changed:
-        sentences = [f"That changed {counted(len(changed), 'image')}. Undo takes it back."]
+        sentences = [f"That changed {counted(len(changed), 'image')}.", _SEE_CHANGES]
     elif compared:
         sentences = ["That changed no mask by much."]
     strangers = sum(result.stranger for result in results.values())
     if strangers:
-        sentences.append(f"Strangers, left empty: {strangers}. The table in Correct lists them.")
+        sentences.append(
+            f"Left empty, as they seem to lack the object: {counted(strangers, 'image')}."
+        )
+    objects = None
+    if "instances" in order.outputs:
+        objects = pipeline.objects(_shown_masks(pipeline, {**order.masks, **results}))
+        sentences = [
+            *(sentences if compared else ()),
+            f"There are {counted(len(objects.rows), 'object')}.",
+        ]
     problems = [NOT_TRUSTED] if needs_strokes(results.values()) else []
-    is_clustered = not {"refine", "masks"}.isdisjoint(order.outputs) and pipeline.may_cluster
-    fit = (pipeline.settings.views.use, pipeline.clustering()) if is_clustered else None
-    keys = {name: pipeline.group_key(OUTPUTS[name].stage) for name in order.outputs}
-    return GroupDone(" ".join(sentences), [*problems, *failures.values()], keys, fit, changed)
+    keys = {n: pipeline.group_key(OUTPUTS[n].stage) for n in order.outputs if n in OUTPUTS}
+    message, fit = " ".join(filter(None, sentences)), _fit(pipeline, order.outputs)
+    problems += failures.values()
+    return GroupDone(message, problems, keys, fit, changed, plan.has_fields, objects)
+
+
+def _fit(pipeline: Pipeline, outputs: Collection[str]) -> Fit | None:
+    if "clustering" in outputs:
+        pipeline = replace(pipeline, settings=pipeline.settings.changed({"masks.method": "mvsgc"}))
+    elif {"refine", "masks"}.isdisjoint(outputs) or not pipeline.may_cluster:
+        return None
+    return pipeline.settings.views.use, pipeline.clustering()
+
+
+def _shown_masks(pipeline: Pipeline, results: Mapping[int, ImageResult]) -> dict[int, Packed]:
+    masks = {}
+    for index in pipeline.survey().readable:
+        one, result = pipeline.annotations_of(index), results.get(index)
+        if result and not (one.is_locked or one.edits):
+            masks[index] = result.mask
+        elif result or one.is_locked:
+            shape = pipeline.group[index].shape
+            masks[index] = Packed.of(one.shown_mask(result.mask if result else None, shape))
+    return masks
 
 
 def _differ(before: Packed, after: Packed) -> bool:

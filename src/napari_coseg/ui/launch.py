@@ -25,5 +25,5 @@ def show_project(project: Project, path: Path) -> None:
     """Open a project that was read from `path`, a file or a run's folder, ready for strokes."""
     viewer = napari.Viewer()
     saver_of(session_of(viewer)).show(project, path)
-    viewer.window.add_plugin_dock_widget(PLUGIN, "Correct")
+    viewer.window.add_plugin_dock_widget(PLUGIN, "Co-segment")[1].show_step("Correct")
     napari.run()

@@ -1,5 +1,9 @@
 """What a reviewer does: take up a brush, accept masks, and go to the next doubtful one."""
 
+from collections.abc import Iterable
+from typing import Any
+
+from napari_coseg.document.labels import BACKGROUND
 from napari_coseg.errors import CosegError
 from napari_coseg.ui.session import Session
 from napari_coseg.ui.workspace import Workspace
@@ -8,10 +12,7 @@ from napari_coseg.ui.workspace import Workspace
 def take_brush(session: Session, number: int) -> None:
     """Select the strokes layer, ready to paint this stroke number, or to erase for 0."""
     workspace = session.chosen()
-    is_new = "strokes" not in workspace.layers
     layer = workspace.layer("strokes")
-    if is_new:
-        layer.brush_size = max(3, round(max(layer.data.shape[-2:]) / 100))
     workspace.viewer.layers.selection.active, layer.visible = layer, True
     layer.mode = "paint" if number else "erase"
     if number:
@@ -28,12 +29,34 @@ def take_box(session: Session, number: int) -> None:
     session.prepare_click()
 
 
+def tool_in_hand(workspace: Workspace) -> str:
+    """Return what a drag on the image would do: "Object", "Background", "Erase", "Box" or ""."""
+    active: Any = workspace.viewer.layers.selection.active
+    if workspace.boxes is not None and active is workspace.boxes.layer:
+        return "Box" if active.mode == "add_rectangle" else ""
+    if "strokes" not in workspace.layers or active is not workspace.layers["strokes"]:
+        return ""
+    if active.mode == "paint":
+        return "Background" if active.selected_label == BACKGROUND else "Object"
+    return "Erase" if active.mode == "erase" else ""
+
+
 def mark_of(workspace: Workspace, index: int) -> str:
     """Return "absent" or "accepted" for an image that is locked, "stranger" for one, or ""."""
     one, result = workspace.work.of(index), workspace.results.get(index)
     if one.is_locked:
         return "absent" if one.absent else "accepted"
     return "stranger" if result and result.stranger and not one.present else ""
+
+
+def state_of(workspace: Workspace, index: int) -> str:
+    """Return an image's mark, or else "edited", "stroked", "changed" by the last stroke, or ""."""
+    one, mark = workspace.work.of(index), mark_of(workspace, index)
+    if mark or one.edits:
+        return mark or "edited"
+    if one.strokes or one.boxes:
+        return "stroked"
+    return "changed" if index in workspace.changed else ""
 
 
 def confidence_of(workspace: Workspace, index: int) -> float | None:
@@ -48,16 +71,24 @@ def toggle_accepted(session: Session) -> None:
     """Lock the mask on screen, or unlock it."""
     workspace = session.chosen()
     index = workspace.shown
-    mask, mark = workspace.base_mask(index), mark_of(workspace, index)
-    if mask is None:
-        raise CosegError("This image has no mask yet. Press Run first.")
+    mark = mark_of(workspace, index)
     if mark == "absent":
         raise CosegError("This image is marked as absent. Press Present first.")
-    with session.editing() as document:
-        if mark == "accepted":
+    if mark == "accepted":
+        with session.editing() as document:
             document.unlock(index)
-        else:
-            document.accept(index, mask)
+    else:
+        accept(session, [index])
+
+
+def accept(session: Session, indices: Iterable[int]) -> None:
+    """Lock the masks of some images as they are shown, in one step of the history."""
+    workspace = session.chosen()
+    masks = {i: workspace.base_mask(i) for i in indices if not workspace.work.of(i).is_locked}
+    if not all(masks.values()):
+        raise CosegError("There is no mask to accept yet. Press Run first.")
+    with session.editing() as document:
+        document.accept({index: mask for index, mask in masks.items() if mask})
 
 
 def toggle_absent(session: Session) -> None:

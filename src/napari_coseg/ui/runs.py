@@ -13,7 +13,7 @@ from napari_coseg.pipeline.memo import Memo
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.progress import Progress
 from napari_coseg.ui import jobs
-from napari_coseg.ui.layers.outputs import OUTPUTS
+from napari_coseg.ui.layers.outputs import RUNNABLE
 from napari_coseg.ui.runner import Job, Runner
 from napari_coseg.ui.status import Status
 from napari_coseg.ui.workspace import Workspace
@@ -36,7 +36,7 @@ class Runs(QObject):
         """The views and the fit of the last run that clustered."""
         self.urgent = 0
         """The image on screen, which is done first."""
-        self._status, self._memo = status, Memo()
+        self._status, self.memo = status, Memo()
         self._started_from = Work()
 
     def start(
@@ -47,18 +47,24 @@ class Runs(QObject):
         `marked` is an image that the user has just drawn on.
         """
         asked = {*outputs, *self.running}
-        wanted = [name for name in OUTPUTS if name in asked]
+        if "instances" in asked and not workspace.is_up_to_date("refine"):
+            asked.add("refine")
+        if "refine" in asked and "instances" in workspace.layers:
+            asked.add("instances")
+        wanted = [name for name in RUNNABLE if name in asked]
         if workspace.stand_ins.unread:
             self._read_stand_ins(workspace, wanted)
         elif wanted:
             show, finish = partial(self._show, workspace), partial(self._finish, workspace)
-            order = jobs.Order(wanted, lambda: self.urgent, workspace.before_marks, marked)
+            order = jobs.Order(
+                wanted, lambda: self.urgent, workspace.before_marks, dict(workspace.results), marked
+            )
             fill = partial(jobs.fill_layers, order=order, show=show, finish=finish)
             self.with_pipeline(workspace, fill, wanted)
 
     def prepare_click(self, workspace: Workspace) -> None:
         """Get ready for a click on the part of the image that is on screen."""
-        group, work, memo, index = workspace.group, workspace.work, self._memo, workspace.shown
+        group, work, memo, index = workspace.group, workspace.work, self.memo, workspace.shown
         point = workspace.middle_of_view()
 
         def task(progress: Progress) -> None:
@@ -79,7 +85,7 @@ class Runs(QObject):
         self, workspace: Workspace, job: PipelineJob, outputs: Iterable[str] = ()
     ) -> None:
         """Hand the pipeline of the work as it is now to a job, which makes these outputs."""
-        group, work, memo, cache = workspace.group, workspace.work, self._memo, Cache()
+        group, work, memo, cache = workspace.group, workspace.work, self.memo, Cache()
 
         def with_survey(progress: Progress) -> Iterator[Callable[[], object]]:
             pipeline = Pipeline.of(group, work, cache=cache, progress=progress, memo=memo)
@@ -142,11 +148,16 @@ class Runs(QObject):
             workspace.made_from.pop(name, None)
             if name in done.maps:
                 workspace.show(name, done.number, done.maps[name])
-            elif done.result:
+            elif done.result and name == "refine":
                 workspace.show_result(done.number, done.result)
 
     def _finish(self, workspace: Workspace, done: jobs.GroupDone) -> None:
-        workspace.made_from |= {name: done.keys[name] for name in self.running}
+        workspace.made_from |= {name: done.keys[name] for name in self.running & done.keys.keys()}
+        if done.objects is not None and "instances" in self.running:
+            workspace.made_from["instances"] = workspace.key("instances", self._started_from) or ""
+            workspace.show_objects(done.objects)
+        if workspace.outlines is None and "refine" in self.running:
+            workspace.show_outlines(done.has_fields)
         if "refine" in self.running:
             workspace.changed, workspace.before_marks = done.changed, {}
         self.clustering = done.fit or self.clustering

@@ -21,7 +21,7 @@ from napari_coseg.io.projects import Project, open_project
 from napari_coseg.io.recovery import Recovery, remove_work_on
 from napari_coseg.io.runs import PROJECT, RUN, open_results
 from napari_coseg.settings import Settings
-from napari_coseg.ui.reader import photo_layer
+from napari_coseg.ui.layers.image_layers import photo_layer
 from napari_coseg.ui.session import Session
 from napari_coseg.ui.workspace import Workspace
 
@@ -88,9 +88,12 @@ class Saver(QObject):
 
         self._submit(write, f"Saved {path}.")
 
-    def export(self, form: str, path: Path, *, overwrite: bool = False) -> None:
-        """Write the masks as they are shown, or what the group has learned."""
-        write = partial(export_project, self._project(), form, path, overwrite=overwrite)
+    def export(self, form: str, path: Path, *, overwrite: bool = False, every: int = 1) -> None:
+        """Write the masks or objects as they are shown, or what the group has learned."""
+        project, memo = self._project(), self._session.runs.memo
+        write = partial(
+            export_project, project, form, path, overwrite=overwrite, every=every, memo=memo
+        )
         self._submit(write, f"Wrote {path}.")
 
     def open(self, path: Path, images: Path | None = None) -> None:
@@ -108,12 +111,32 @@ class Saver(QObject):
 
     def show(self, project: Project, path: Path) -> None:
         """Add a project's images as a new layer, with all the work on them."""
-        layer = self._session.viewer.add_layer(Layer.create(*photo_layer(project.group)))
+        self._add_images(project)
+        self._opened(project, path)
+
+    def replace_images(self, project: Project) -> None:
+        """Put a project on other images in the chosen ones' place. Its file stays the same."""
+        old, disk = self._state()
+        viewer, name = self._session.viewer, old.source.name
+        extras = old.boxes and old.boxes.layer, old.object_layers.tracks, old.object_layers.ring
+        for layer in [*old.layers.values(), *extras, old.source]:
+            if layer in viewer.layers:
+                viewer.layers.remove(layer)
+        workspace = self._add_images(project, name)
+        self._on_disk[workspace] = disk
+        self._draw_all(workspace)
+        self._keep_safe()
+        if project.results:
+            workspace.results |= project.results
+            self._session.run("refine")
+
+    def _add_images(self, project: Project, name: str | None = None) -> Workspace:
+        layer = self._session.viewer.add_layer(Layer.create(*photo_layer(project.group, name)))
         self._session.choose(layer)
         workspace = self._session.chosen()
         workspace.document = Document(workspace.group, project.work)
         workspace.go_to(0)
-        self._opened(project, path)
+        return workspace
 
     def restore(self) -> None:
         """Bring back the work on offer, under whatever has been done since."""

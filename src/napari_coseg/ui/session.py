@@ -15,14 +15,15 @@ from napari_coseg.document.history import Action, History
 from napari_coseg.document.work import Work
 from napari_coseg.errors import CosegError
 from napari_coseg.settings import Settings
-from napari_coseg.ui.layers.outputs import OUTPUTS
+from napari_coseg.ui.layers import sources
+from napari_coseg.ui.layers.outputs import RUNNABLE
 from napari_coseg.ui.layers.result_layers import Callbacks
-from napari_coseg.ui.layers.stacks import MapStack
+from napari_coseg.ui.layers.stacks import ImageStack, MapStack
 from napari_coseg.ui.runs import Runs
 from napari_coseg.ui.status import Status
 from napari_coseg.ui.workspace import Workspace
 
-_QUICK = ("side.", "mvsgc.", "masks.empty_strangers", "strokes.")
+QUICK = ("side.", "mvsgc.", "masks.empty_strangers", "masks.threshold", "strokes.", "objects.")
 """Settings that cost so little that layers follow them at once."""
 _sessions: dict[int, "Session"] = {}
 
@@ -62,7 +63,8 @@ class Session(Status):
         viewer.bind_key("Control-Z", lambda _: self.undo(), overwrite=True)
         viewer.bind_key("Control-Shift-Z", lambda _: self.redo(), overwrite=True)
         viewer.dims.events.point.connect(self._stepped)
-        viewer.layers.events.inserted.connect(self._layers_changed)
+        viewer.layers.events.inserted.connect(self._inserted)
+        viewer.layers.selection.events.active.connect(self._redraw)
         viewer.layers.events.removed.connect(self._removed)
         self._layers_changed()
 
@@ -102,12 +104,16 @@ class Session(Status):
         if workspace is not self.workspace:
             self.runs.cancel()
             self.workspace, self.runs.clustering = workspace, None
-            self.tell("")
+            self.tell(
+                "Press Run to mask these images." if workspace and not workspace.results else ""
+            )
 
     def chosen(self) -> Workspace:
         """Return the workspace, or raise an error if there are no images."""
         if self.workspace is None:
-            raise CosegError("Open some images first: drop a folder on the window.")
+            raise CosegError(
+                "Open some images first: press Open folder…, or drop one on the window."
+            )
         return self.workspace
 
     # Runs
@@ -125,6 +131,8 @@ class Session(Status):
         with self.editing(follow=False):
             if reread:
                 self.chosen().reread(pixels=True)
+        for output in outputs:
+            self.chosen().layers.bring_into_view(output)
         self.runs.start(self.chosen(), outputs)
 
     def prepare_click(self) -> None:
@@ -138,7 +146,7 @@ class Session(Status):
     def editing(self, *, follow: bool = True) -> Iterator[Document]:
         """Yield the document to change. The layers then show it, and their results `follow`."""
         workspace = self.chosen()
-        following = [name for name in OUTPUTS if self.state(name) in ("running", "up to date")]
+        following = [name for name in RUNNABLE if self.state(name) in ("running", "up to date")]
         before = workspace.work
         workspace.take_paint()
         yield workspace.document
@@ -166,7 +174,7 @@ class Session(Status):
             self.tell(str(error), failed=True)
             return
         if self.workspace is not None:
-            with self.editing(follow=all(key.startswith(_QUICK) for key in values)) as document:
+            with self.editing(follow=all(key.startswith(QUICK) for key in values)) as document:
                 document.change_settings(values)
         self.tell("")
 
@@ -236,11 +244,14 @@ class Session(Status):
                 workspace.reread(pixels=event.type == "data")
         if self.workspace is not None:
             self.choose(self.workspace.source)
+            if self.state("refine") == "up to date" and self.state("instances") == "out of date":
+                self.run("instances")
         self.changed.emit()
 
     def _stepped(self) -> None:
         if self.workspace is not None and self.runs.urgent != self.workspace.shown:
             self.runs.urgent = self.workspace.shown
+            self.workspace.describe_shown_objects()
             self.stepped.emit()
             self.prepare_click()
 
@@ -251,15 +262,28 @@ class Session(Status):
             self._painted(self.workspace.source)
         self.changed.emit()
 
+    def _inserted(self, event: Any) -> None:
+        """Follow the images that were opened last, unless they may be a map of the chosen ones."""
+        layer, chosen = event.value, self.workspace
+        if chosen is not None and isinstance(layer, Image) and not isinstance(layer.data, MapStack):
+            if isinstance(layer.data, ImageStack):
+                is_other = layer.data.group[0].path not in (None, chosen.group[0].path)
+            else:
+                is_other = layer.source.path and sources.plane_shape(layer) != chosen.shape
+            if is_other:
+                self.choose(layer)
+        self._layers_changed()
+
     def _layers_changed(self) -> None:
         for layer in self.viewer.layers:
-            layer.events.name.connect(self._renamed)
+            for event in {"name", "mode", "selected_label"} & set(layer.events.emitters):
+                layer.events[event].connect(self._redraw)
         if self.workspace is None:
             brought = (x for x in self.candidates() if not isinstance(x.data, MapStack))
             self.choose(next(brought, None))
         self.changed.emit()
 
-    def _renamed(self) -> None:
+    def _redraw(self) -> None:
         self.changed.emit()
 
     def _removed(self, event: Any) -> None:

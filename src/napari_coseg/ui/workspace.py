@@ -10,21 +10,25 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
 
-from napari_coseg.arrays import Packed, painted_over
+from napari_coseg.arrays import Bytes, Packed, painted_over
 from napari_coseg.document.annotations import Annotations
 from napari_coseg.document.document import Document
+from napari_coseg.document.history import Action
+from napari_coseg.document.objects import Objects
 from napari_coseg.document.results import ImageResult
 from napari_coseg.document.work import Work
-from napari_coseg.images.group import ImageGroup
+from napari_coseg.images.group import ImageGroup, sequences
 from napari_coseg.io.projects import Project
 from napari_coseg.pipeline import keys
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.pipeline.survey import Survey
 from napari_coseg.ui.layers import sources
 from napari_coseg.ui.layers.boxes import Boxes, BoxLayer
+from napari_coseg.ui.layers.object_layers import ObjectLayers
 from napari_coseg.ui.layers.outputs import OUTPUTS
 from napari_coseg.ui.layers.result_layers import Callbacks, ResultLayers
 from napari_coseg.ui.layers.stand_ins import StandIns
+from napari_coseg.ui.object_editing import ObjectEdit
 
 
 class _Paintable(NamedTuple):
@@ -74,6 +78,10 @@ class Workspace:
         """The results from before those marks that no finished run has followed yet."""
         self.changed: set[int] = set()
         """The images that the last marks have changed."""
+        self.objects = Objects()
+        self.outlines: bool | None = None
+        """Whether masks show as outlines. None leaves that to the kind of image."""
+        self.object_layers = ObjectLayers(source)
         self.boxes: BoxLayer | None = None
         self._painted = partial(callbacks.painted, source)
         self.made_from: dict[str, str] = {}
@@ -137,10 +145,11 @@ class Workspace:
             return None
         work = work or self.work
         if output == "instances":
-            edits = {index: one.edits for index, one in work.annotations.items() if one.edits}
+            edits = {i: (one.edits, one.objects) for i, one in work.annotations.items()}
+            given = sorted(edits.items()), work.settings.objects, work.class_names
             volume = self.group[0].volume
             calibration = volume and (volume.axes, volume.steps, volume.unit)
-            return keys.hashed(self.key("refine", work), sorted(edits.items()), calibration)
+            return keys.hashed(self.key("refine", work), given, calibration)
         return self._pipeline_for_keys(work, self.survey).group_key(OUTPUTS[output].stage)
 
     def is_up_to_date(self, output: str) -> bool:
@@ -171,6 +180,8 @@ class Workspace:
         if output not in self.layers:
             self.layers.add(output)
             self._drawn.pop(output, None)
+            if self.outlines is not None:
+                self.show_outlines(self.outlines)
             self.draw()
         return self.layers[output]
 
@@ -194,6 +205,49 @@ class Workspace:
         self.layer("refine")
         self.layers.put("refine", index, self.base_mask(index))
 
+    def show_outlines(self, outlines: bool) -> None:
+        """Draw the masks and the objects as outlines, or filled."""
+        self.outlines = outlines
+        width = max(1, max(self.shape[-2:]) // 500) if outlines else 0
+        for output in {"refine", "instances"} & self.layers.keys():
+            self.layers[output].contour, self.layers[output].opacity = width, 1 if width else 0.5
+
+    def show_objects(self, objects: Objects) -> None:
+        """Take in the objects that a run has found."""
+        self.objects = objects
+        for index, labels in objects.labels.items():
+            self.show("instances", index, labels)
+        self.describe_shown_objects()
+        self.mark_object(None)
+        self.object_layers.draw_tracks(self.viewer, self.group, objects)
+
+    def describe_shown_objects(self) -> None:
+        """Give napari the rows to show under the mouse: labels differ from image to image."""
+        if "instances" in self.layers:
+            rows = [self.objects.rows[row] for row in self.rows_of(self.shown)]
+            brief = (
+                {name: [row[name] for row in rows] for name in list(rows[0])[:5]} if rows else {}
+            )
+            self.layers["instances"].features = {"index": [row["label"] for row in rows], **brief}
+
+    def rows_of(self, index: int) -> list[int]:
+        """Return the rows of the objects that an image shows: those of its frame."""
+        frames = (
+            layers for one in sequences(self.group, self.objects.labels) for layers in one.values()
+        )
+        planes = next(
+            (set(layers.values()) for layers in frames if index in layers.values()), set()
+        )
+        return [row for row, place in enumerate(self.objects.places) if place.image in planes]
+
+    def mark_object(self, row: int | None) -> None:
+        """Point out the object of a row, or none."""
+        self.object_layers.mark(self.viewer, self.group, self.objects, row)
+
+    def shown_mask(self, index: int) -> Bytes:
+        """Return an image's mask with the user's edits."""
+        return self.work.of(index).shown_mask(self.base_mask(index), self.group[index].shape)
+
     def base_mask(self, index: int) -> Packed | None:
         """Return the mask over which an image's edits lie."""
         one = self.work.of(index)
@@ -206,6 +260,7 @@ class Workspace:
         """Bring the layers into line with the document. A stroke that is under way stays."""
         self.stand_ins.unlink_unless_in(self.work.overrides)
         self.layers.name_classes(self.work.class_names)
+        self.layers.colour_classes(self.work.class_colours)
         if "refine" in self.layers:
             for index in range(len(self.group)):
                 self.layers.put("refine", index, self.base_mask(index))
@@ -235,6 +290,13 @@ class Workspace:
                 self._drawn[output] = painted
                 if changes:
                     _PAINTABLE[output].commit(self.document, changes)
+        painted = self.layers.paint("instances") if "instances" in self.layers else None
+        for index, paint in (painted or {}).items():
+            self.layers.set_paint("instances", {index: None})
+            if index in self.objects.labels:
+                edit = ObjectEdit(self, index)
+                edit.paint(paint.unpack())
+                edit.commit(Action("Paint", index))
         if self.boxes is not None:
             before, self.boxes.drawn = self.boxes.drawn, self.boxes.read()
             moved = _changes(before, self.boxes.drawn)

@@ -14,7 +14,8 @@ import numpy as np
 from napari_coseg.errors import CosegError
 from napari_coseg.images.group import from_arrays
 from napari_coseg.io import ownership
-from napari_coseg.io.exports import Labelled, export
+from napari_coseg.io.exports import export
+from napari_coseg.io.exports.labelled import Labelled
 from napari_coseg.io.mask_files import targets
 from napari_coseg.io.stack_files import encode_stack
 from napari_coseg.ui.layers.stacks import MapStack

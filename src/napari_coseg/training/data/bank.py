@@ -14,7 +14,7 @@ from napari_coseg.errors import CosegError
 from napari_coseg.models.backbones import backbone
 from napari_coseg.models.catalog import DEFAULT_BACKBONE, fetch
 from napari_coseg.models.dinov2 import PATCH
-from napari_coseg.models.loading import device
+from napari_coseg.models.loading import device, shrunk_by_area
 from napari_coseg.progress import Progress, silent
 from napari_coseg.training.data.examples import UNGROUPED, Example
 
@@ -77,7 +77,7 @@ def load_bank(examples: Sequence[Example], progress: Progress = silent) -> Bank:
 
 
 def _object_features(pixels: Tensor) -> Tensor:
-    images = F.interpolate(pixels[:, :3], 16 * PATCH, mode="area")
+    images = shrunk_by_area(pixels[:, :3], 16 * PATCH)
     features = F.normalize(backbone(DEFAULT_BACKBONE)(images)[:, :, :, -1], dim=-1)
-    weights = F.interpolate(pixels[:, 3:], 16, mode="area").movedim(1, 3) ** 2
+    weights = shrunk_by_area(pixels[:, 3:], 16).movedim(1, 3) ** 2
     return F.normalize((features * weights).sum((1, 2)))

@@ -17,7 +17,7 @@ from napari_coseg.images.group import WORKING_PIXELS
 from napari_coseg.models import commonness
 from napari_coseg.models.backbones import grid_for
 from napari_coseg.models.dinov2 import PATCH
-from napari_coseg.models.loading import as_batch, device
+from napari_coseg.models.loading import as_batch, device, shrunk_by_area
 from napari_coseg.models.saliency_head import DETAIL
 from napari_coseg.pipeline.cache import Cache
 from napari_coseg.pipeline.features import of_pixels
@@ -76,7 +76,7 @@ class FeatureScenes:
             colours.append(described[0, :, commonness.EMBEDDING :].half())
             both = torch.cat([scene.common, (scene.salient - scene.common).clamp(min=0)], 1)
             fine = [side * DETAIL for side in features.shape[:2]]
-            masks.append(F.interpolate(both, fine, mode="area")[0].half())
+            masks.append(shrunk_by_area(both, fine)[0].half())
             if pixels:
                 self._pixels.append((255 * torch.cat([scene.images, both], 1)[0]).round().byte())
         self._colours, self._masks = torch.stack(colours), torch.stack(masks)

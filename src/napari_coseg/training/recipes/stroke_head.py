@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from napari_coseg.models import stroke_head
 from napari_coseg.models.backbones import grid_for
 from napari_coseg.models.dinov2 import PATCH
-from napari_coseg.models.loading import half_precision, shipped
+from napari_coseg.models.loading import half_precision, shipped, shrunk_by_area
 from napari_coseg.models.saliency_head import DETAIL, SaliencyHead
 from napari_coseg.training.data import mistakes
 from napari_coseg.training.data.bank import load_bank
@@ -113,7 +113,7 @@ def _examples(scenes: Scenes) -> list[_Example]:
     _, logits, hidden, descriptors = predict(head, batch, grid, _GROUP, 1)
     fine = grid[0] * DETAIL, grid[1] * DETAIL
     common, salient, guess = (
-        F.interpolate(maps, fine, mode="area").view(groups, _GROUP, *fine)
+        shrunk_by_area(maps, fine).view(groups, _GROUP, *fine)
         for maps in (batch.common, batch.salient, logits.float().sigmoid())
     )
     near = mistakes.blur(salient, 15) + 0.03

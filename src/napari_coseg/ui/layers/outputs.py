@@ -1,6 +1,6 @@
 """The layer that each stage makes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from napari.layers import Image, Labels, Layer
 from napari.utils.colormaps import DirectLabelColormap
 
 from napari_coseg.arrays import Array
+from napari_coseg.document.labels import LAST_CLASS, OBJECT
 from napari_coseg.pipeline.pipeline import Pipeline
 
 BACKGROUND_COLOUR, OBJECT_COLOUR = "#3d7bff", "#ffd400"
@@ -44,6 +45,18 @@ def colours(*of_labels: str) -> DirectLabelColormap:
     return DirectLabelColormap(color_dict=named)
 
 
+def class_colour(number: int, chosen: Mapping[int, str]) -> str:
+    """Return the colour of a class's masks."""
+    return chosen.get(number) or (_MASK, *CLASS_COLOURS)[number - OBJECT]
+
+
+def class_colormaps(chosen: Mapping[int, str]) -> dict[str, DirectLabelColormap]:
+    """Return the colour maps of the layers that show classes, given the user's colours."""
+    first, *further = (class_colour(number, chosen) for number in range(OBJECT, LAST_CLASS + 1))
+    strokes = colours(BACKGROUND_COLOUR, chosen.get(OBJECT, OBJECT_COLOUR), *further)
+    return {"refine": colours(first, first, *further), "strokes": strokes}
+
+
 OUTPUTS = {
     "saliency": Output(
         "saliency",
@@ -67,6 +80,13 @@ OUTPUTS = {
         look={"colormap": colours(BACKGROUND_COLOUR, OBJECT_COLOUR), "opacity": 0.45},
         covers=True,
     ),
+    "clustering": Output(
+        "mvsgc",
+        lambda pipeline, i: (pipeline.clustered(i) >= 0.5).view(np.uint8),
+        title="clustering",
+        look={"colormap": colours("#ffa23d"), "opacity": 0.45, "editable": False},
+        covers=True,
+    ),
     "masks": Output(
         "masks",
         lambda pipeline, i: (pipeline.coarse(i) >= 0.5).view(np.uint8),
@@ -86,12 +106,16 @@ OUTPUTS = {
         lambda pipeline, i: pipeline.result(i).mask.unpack(),
         title="masks",
         look={"colormap": colours(_MASK, _MASK, *CLASS_COLOURS), "opacity": 0.5},
+        covers=True,
     ),
 }
 
+RUNNABLE = (*OUTPUTS, "instances")
+"""All that a run can make, in order."""
+
 STYLES: dict[str, Style] = {
     **OUTPUTS,
-    "instances": Style(title="instances", dtype=np.uint32, look={"editable": False}),
+    "instances": Style(title="objects", dtype=np.uint32, look={"opacity": 0.5}, covers=True),
     "strokes": Style(
         title="strokes",
         look={"colormap": colours(*STROKE_COLOURS), "opacity": 1},

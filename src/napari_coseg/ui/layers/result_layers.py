@@ -11,7 +11,7 @@ from napari.layers import Labels, Layer
 from napari_coseg.arrays import Packed
 from napari_coseg.images.group import ImageGroup
 from napari_coseg.ui.layers import sources
-from napari_coseg.ui.layers.outputs import STYLES
+from napari_coseg.ui.layers.outputs import STYLES, class_colormaps
 from napari_coseg.ui.layers.stacks import MapStack
 
 
@@ -35,6 +35,7 @@ class ResultLayers(Mapping[str, Layer]):
         self._callbacks = callbacks
         self._layers: dict[str, Layer] = {}
         self._stacks: dict[str, MapStack] = {}
+        self._coloured: dict[str, Mapping[int, str]] = {}
         self.is_dragging = False
         """Whether the mouse is down on one of the layers, so that a stroke may still go on."""
 
@@ -57,15 +58,31 @@ class ResultLayers(Mapping[str, Layer]):
         layer = style.kind(stack, name=title, **plain, **sources.placement(self._source))
         for attribute, value in style.look.items():
             setattr(layer, attribute, value)
-        if stack.labels:  # napari's keys then step through the document's history, not the layer's.
+        if stack.labels:
+            layer.brush_size = max(3, round(max(stack.shape[-2:]) / 100))
+            # napari's keys then step through the document's history, not the layer's.
             layer.undo, layer.redo = self._callbacks.undo, self._callbacks.redo
         layer.mouse_drag_callbacks.append(self._during_drag)
         layer.events.data.connect(self._painted)
-        for other, older in self._layers.items():
-            if style.covers and STYLES[other].covers:
-                older.visible = False
         self._layers[output], self._stacks[output] = layer, stack
+        self._coloured.pop(output, None)
+        self.bring_into_view(output)
         self._add_below_strokes(layer)
+
+    def bring_into_view(self, output: str) -> None:
+        """Show a layer, if it is there, and hide those that would lie over it."""
+        if output not in self._layers:
+            return
+        for other, layer in self._layers.items():
+            if other == output or (STYLES[output].covers and STYLES[other].covers):
+                layer.visible = other == output
+
+    def colour_classes(self, chosen: Mapping[int, str]) -> None:
+        """Give the classes the colours that the user has chosen."""
+        for output in {"refine", "strokes"} & self._layers.keys():
+            if self._coloured.get(output, {}) != chosen:
+                self._coloured[output] = chosen
+                self._layers[output].colormap = class_colormaps(chosen)[output]
 
     def release(self, layer: Layer) -> set[str]:
         """Let go of a layer, and return the names of the outputs that it held."""

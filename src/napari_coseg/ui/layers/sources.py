@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
+from napari.utils.notifications import show_info
 
 from napari_coseg.errors import CosegError
 from napari_coseg.images.group import ImageGroup, from_volume
@@ -15,6 +16,7 @@ from napari_coseg.images.volume import LazyArray, Volume, parse_axes
 from napari_coseg.ui.layers.stacks import ImageStack, Stack
 
 _AXIS_NAMES = {"t": "T", "time": "T", "frame": "T", "z": "Z"}
+_CHANNELS = {"c", "channel", "channels"}
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "units", "axis_labels")
 
 
@@ -37,6 +39,8 @@ def group_of(layer: Layer) -> ImageGroup:
     """Return the planes of an image layer as a group, without any padding."""
     if isinstance(layer.data, ImageStack) and _own_volume(layer.data) is None:
         return layer.data.group
+    if not isinstance(layer.data, ImageStack) and _CHANNELS & {*map(str.lower, layer.axis_labels)}:
+        show_info(f"'{layer.name}' has a channel axis. To choose channels, use Layers and axes.")
     return from_volume(volume_of(layer))
 
 
@@ -132,6 +136,11 @@ def go_to(viewer: ViewerModel, layer: Layer, index: int) -> None:
         first = viewer.dims.ndim - layer.ndim
         for axis in range(len(lead)):
             viewer.dims.set_point(first + axis, world[axis])
+
+
+def look_at(viewer: ViewerModel, point: Any) -> None:
+    """Put a (y, x) point of the world into the middle of the canvas."""
+    viewer.scene.camera.center = (0, *point)
 
 
 def check_fits(layer: Layer, source: Layer) -> None:

@@ -122,7 +122,7 @@ class PhotoStack(ImageStack):
 
 
 class ValueStack(ImageStack):
-    """The planes of one file, with the values that it stores."""
+    """Images of one type, with the values that their files store."""
 
     def __init__(self, group: ImageGroup, lead: tuple[int, ...]) -> None:
         first = self._read(group[0])
@@ -131,6 +131,11 @@ class ValueStack(ImageStack):
     def _read(self, member: Member) -> Array:
         raw = member.raw()
         return raw[..., 0] if raw.shape[2] == 1 else raw
+
+    def _padded(self, image: Array) -> Array:
+        if image.ndim > len(self.frame_shape):  # A colour image among grey ones.
+            image = image[..., :3].mean(2)
+        return super()._padded(image.astype(self.dtype, copy=False))
 
 
 class MapStack(Stack):

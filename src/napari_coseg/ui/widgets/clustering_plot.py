@@ -17,7 +17,7 @@ class ClusteringPlot(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.fit: Fit | None = None
-        self.setMinimumHeight(6 * self.fontMetrics().height())
+        self.setMinimumHeight(10 * self.fontMetrics().height())
         self.setToolTip("How much each view counts, and the objective falling step by step.")
 
     def draw(self, fit: Fit | None) -> None:

@@ -10,8 +10,9 @@ from napari.layers import Image, Layer
 from napari_coseg.errors import CosegError
 from napari_coseg.images.group import ImageGroup, from_volume
 from napari_coseg.images.volume import LazyArray, Volume, parse_channels
+from napari_coseg.io.readers import open_group
 from napari_coseg.ui.layers import sources
-from napari_coseg.ui.reader import photo_layer
+from napari_coseg.ui.layers.image_layers import photo_layer
 from napari_coseg.ui.widgets import controls
 from napari_coseg.ui.widgets.panel import Panel
 
@@ -39,9 +40,14 @@ class CombineWidget(Panel):
         self.as_told = self.button(
             "Selected layer with these axes", self._as_told, "Name its axes, or choose channels."
         )
+        self.apart = self.button(
+            "Selected layer as separate files",
+            self._apart,
+            "Undo the joining of files by their names.",
+        )
         fields = widgets.Container(widgets=[self.axes, self.channels])
         fields.margins = (0, 0, 0, 0)
-        self.lay_out([self.as_images, self.as_channels, fields, self.as_told])
+        self.lay_out([self.as_images, self.as_channels, fields, self.as_told, self.apart])
 
     def _selected(self, least: int) -> list[Layer]:
         everything = self.session.viewer.layers
@@ -84,6 +90,14 @@ class CombineWidget(Panel):
             )
             merged = Volume(data, f"{one.lead_axes}YXC", first.name, steps=one.steps, unit=one.unit)
         sources.place_like(self._add(from_volume(merged), f"{first.name} merged"), first)
+
+    def _apart(self) -> None:
+        source = self._selected(1)[0]
+        volumes = dict.fromkeys(member.volume for member in sources.group_of(source))
+        files = [path for volume in volumes if volume and volume.is_joined for path in volume.files]
+        if not files:
+            raise CosegError(f"The images of '{source.name}' were not joined by their names.")
+        self._add(open_group(files, separate_files=True), f"{source.name} files")
 
     def _as_told(self) -> None:
         source = self._selected(1)[0]

@@ -2,6 +2,7 @@
 
 import html
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,6 +17,7 @@ from napari_coseg.settings import OPTIONS, PRESETS
 from napari_coseg.ui.session import Session
 
 _STEPS_A_DECADE = 20
+_LONGEST_SLIDER = 10_000
 _KEPT = "kept"
 
 
@@ -34,7 +36,31 @@ def row(*parts: widgets.Widget, **keywords: Any) -> widgets.Container[Any]:
     """Return widgets side by side."""
     made = widgets.Container(widgets=parts, layout="horizontal", labels=False, **keywords)
     made.margins = (0, 0, 0, 0)
+    made.native.layout().setSpacing(3)
     return made
+
+
+def column(*parts: widgets.Widget) -> widgets.Container[Any]:
+    """Return widgets one above the other."""
+    made = widgets.Container(widgets=parts, labels=False)
+    made.margins = (0, 0, 0, 0)
+    made.native.layout().setSpacing(4)
+    return made
+
+
+def tools(*buttons: widgets.PushButton) -> widgets.Container[Any]:
+    """Return a row of buttons that can show which of them is in hand."""
+    for button in buttons:
+        button.native.setCheckable(True)
+        button.native.setStyleSheet("QPushButton:checked { background: #2f6fde; color: white }")
+    return row(*buttons)
+
+
+def let_shrink(choice: widgets.ComboBox) -> None:
+    """Keep a long entry from making the dock wider."""
+    choice.native.setSizeAdjustPolicy(
+        QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+    )
 
 
 def plain_label() -> widgets.Label:
@@ -59,12 +85,25 @@ def for_setting(session: Session, key: str) -> "SettingControl | ModelControl":
     return ModelControl(session) if OPTIONS[key].or_file else SettingControl(session, key)
 
 
+class TickControl(widgets.CheckBox):
+    """A setting that is true or false, with its label beside the tick."""
+
+    def __init__(self, session: Session, key: str) -> None:
+        super().__init__(text=OPTIONS[key].label, tooltip=tooltip(OPTIONS[key].help))
+        self._session, self._key = session, key
+        self.changed.connect(lambda value: session.change({key: value}))
+
+    def sync(self) -> None:
+        show_value(self, self._session.settings[self._key])
+
+
 class SettingControl(widgets.Container[Any]):
     """The control for one setting: a menu, ticks, or a slider beside a number."""
 
     def __init__(self, session: Session, key: str) -> None:
         option = OPTIONS[key]
         self._session, self._key, self._option = session, key, option
+        self.on_change: Callable[[str], None] = lambda _: None
         self.ticks: dict[str, widgets.CheckBox] = {}
         self.slider: widgets.Slider | None = None
         self.entry: Any = None
@@ -80,7 +119,10 @@ class SettingControl(widgets.Container[Any]):
             self._add_number()
         if self.entry is not None:
             self.entry.changed.connect(self._set)
-        parts = [p for p in (self.slider, self.entry, *self.ticks.values()) if p is not None]
+        parts = [part for part in (self.slider, self.entry) if part is not None]
+        if self.ticks:
+            ticks = list(self.ticks.values())
+            parts = [column(*ticks[::2]), column(*ticks[1::2])]
         super().__init__(
             widgets=parts,
             layout="horizontal",
@@ -108,6 +150,11 @@ class SettingControl(widgets.Container[Any]):
             step = 0.01 if high <= 1 or self._option.logarithmic else 0.5
             self.entry = widgets.FloatSpinBox(value=low, min=low, max=high, step=step)
         self.entry.native.setKeyboardTracking(False)
+        if high > _LONGEST_SLIDER or low < 0:  # Such a number is typed in.
+            if isinstance(self._option.default, float):
+                self.entry.native.setDecimals(4)
+                self.entry.max_width = 140
+            return
         ends = self._position(low), self._position(high)
         self.slider = widgets.Slider(value=ends[0], min=ends[0], max=ends[1], readout=False)
         self.slider.min_width = 90
@@ -129,6 +176,7 @@ class SettingControl(widgets.Container[Any]):
 
     def _set(self, value: object) -> None:
         self._session.change({self._key: value})
+        self.on_change(self._key)
 
 
 class ModelControl(widgets.ComboBox):
@@ -201,9 +249,7 @@ class LayerControl(widgets.ComboBox):
             label=label,
             tooltip=tooltip(help),
         )
-        self.native.setSizeAdjustPolicy(
-            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-        )
+        let_shrink(self)
         self.changed.connect(self._chosen)
 
     def sync(self) -> None:

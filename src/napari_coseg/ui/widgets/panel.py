@@ -8,9 +8,17 @@ from typing import Any
 from magicgui import widgets
 from napari.components import ViewerModel
 from napari.layers import Image
-from qtpy.QtCore import QObject, Slot
+from qtpy.QtCore import QObject, Qt, Slot
 from qtpy.QtGui import QKeySequence, QShortcut
-from qtpy.QtWidgets import QFileDialog, QProgressBar
+from qtpy.QtWidgets import (
+    QFileDialog,
+    QHBoxLayout,
+    QProgressBar,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from napari_coseg.errors import CosegError
 from napari_coseg.ui.layers.captions import show_file_names
@@ -18,6 +26,8 @@ from napari_coseg.ui.saving import saver_of
 from napari_coseg.ui.session import session_of
 from napari_coseg.ui.widgets import controls
 from napari_coseg.ui.workspace import Workspace
+
+Part = widgets.Widget | QWidget
 
 
 class _Listener(QObject):
@@ -53,7 +63,9 @@ class Panel(widgets.Container[Any]):
 
     def __init__(self, viewer: ViewerModel) -> None:
         super().__init__(labels=False)
-        self.min_width = 280
+        self.min_width = 370
+        self.buttons: dict[str, widgets.PushButton] = {}
+        self._parts: list[Part] = []
         self.session = session_of(viewer)
         show_file_names(self.session.viewer)
         self.controls: list[controls.Control] = []
@@ -81,18 +93,39 @@ class Panel(widgets.Container[Any]):
         """The chosen images and their layers."""
         return self.session.chosen()
 
-    def button(self, text: str, action: Callable[[], object], help: str) -> widgets.PushButton:
-        """Return a button. If its action fails through bad input, the status line says why."""
+    def guarded(self, action: Callable[[], object]) -> Callable[[], None]:
+        """Return an action that says why in the status, if it fails through bad input."""
 
-        def clicked() -> None:
+        def act() -> None:
             try:
                 action()
             except CosegError as error:
                 self.session.tell(str(error), failed=True)
+            self.session.changed.emit()
 
-        made = widgets.PushButton(text=text, tooltip=controls.tooltip(help))
-        made.clicked.connect(clicked)
+        return act
+
+    def button(self, text: str, action: Callable[[], object], help: str) -> widgets.PushButton:
+        """Return a button for a `guarded` action."""
+        made = self.buttons[text] = widgets.PushButton(text=text, tooltip=controls.tooltip(help))
+        made.clicked.connect(self.guarded(action))
         return made
+
+    def suggested(self, suffix: str) -> Path:
+        """Return a name for a file, beside the chosen images."""
+        first = self.workspace.group[0].path
+        return first.parent / f"{first.parent.name}{suffix}" if first else Path(f"masks{suffix}")
+
+    def next_image(self) -> int | None:
+        """Return the next image that is not locked, in the order in which the panel lists them."""
+        workspace, listed = self.workspace, self.listed_images()
+        start = listed.index(workspace.shown) + 1 if workspace.shown in listed else 0
+        others = (index for index in listed[start:] + listed[:start] if index != workspace.shown)
+        return next((index for index in others if not workspace.work.of(index).is_locked), None)
+
+    def listed_images(self) -> list[int]:
+        """Return the indices of the images, in order."""
+        return list(range(len(self.workspace.group)))
 
     def ask_for_file(self, title: str, suggested: Path) -> Path | None:
         """Return a file to write, of the suggested one's type. The dialog asks before replacing."""
@@ -107,24 +140,46 @@ class Panel(widgets.Container[Any]):
 
     def bind_key(self, key: str, button: widgets.PushButton) -> None:
         """Let a key press a button for as long as this widget shows."""
-        shortcut = QShortcut(QKeySequence(key), button.native)
+        shortcut = QShortcut(QKeySequence(key), self.native)
         shortcut.activated.connect(button.native.click)
 
     def form(self, *parts: Any) -> widgets.Container[Any]:
         """Return labelled controls, which will follow the session. A text is a setting's key."""
         made = [controls.for_setting(self.session, p) if isinstance(p, str) else p for p in parts]
         self.controls += made
-        form = widgets.Container(widgets=made)
+        form: widgets.Container[Any] = widgets.Container()
+        form.extend(made)  # Added like this, their labels get one width.
         form.margins = (0, 0, 0, 0)
         return form
 
     def lay_out(
-        self, above: Sequence[widgets.Widget], below: Sequence[widgets.Widget] = ()
+        self, body: Sequence[Part], top: Sequence[Part] = (), growing: Sequence[Part] = ()
     ) -> None:
-        """Place widgets above and below the progress bar and the status."""
-        self.extend([*above, self.status, self._offer, *below])
-        self.native.layout().insertWidget(len(above), self.progress)
-        self.native.layout().addStretch()
+        """Place a part that scrolls between a fixed `top`, and the progress bar and the status."""
+        self._parts = [*top, *body, *growing]
+        inside, scrolling = QWidget(), QScrollArea()
+        scrolled, layout = QVBoxLayout(inside), self.native.layout()
+        scrolled.setContentsMargins(0, 0, 0, 0)
+        for part in (*body, *growing):
+            scrolled.addWidget(_native(part), 1000 if part in growing else 0)
+        scrolled.addStretch(1)
+        scrolling.setWidget(inside)
+        inside.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        scrolling.setWidgetResizable(True)
+        scrolling.setFrameShape(QScrollArea.Shape.NoFrame)
+        scrolling.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        under_way = QHBoxLayout()
+        under_way.addWidget(self.progress, 1)
+        under_way.addWidget(self.cancel_button.native)
+        for part in top:
+            layout.addWidget(_native(part))
+        layout.addWidget(scrolling, 1000)
+        layout.addLayout(under_way)
+        layout.addWidget(self.status.native)
+        layout.addWidget(self._offer.native)
+        layout.setContentsMargins(6, 4, 6, 4)
+        layout.setSpacing(4)
+        self.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.sync()
 
     def sync(self) -> None:
@@ -133,14 +188,20 @@ class Panel(widgets.Container[Any]):
             control.sync()
         self.cancel_button.enabled = self.session.busy
         self.progress.setVisible(self.session.busy)
-        self._offer.visible = self.saver.offer is not None
+        self._offer.native.setVisible(self.saver.offer is not None)
         session, problem = self.session, self.saver.problem
         stale = self.watches_masks and session.state("refine") == "out of date"
         lines = [problem, session.message, "The masks are out of date: press Run." if stale else ""]
+        if session.workspace is None and not any(lines):
+            lines = ["Open a folder of images, or drop one on the window."]
         self.status.value = " ".join(line for line in dict.fromkeys(lines) if line)
         label = self.status.native  # A dock would otherwise cut a long message off.
         label.setMinimumHeight(0)
         width = max(self.native.width(), self.min_width) - 24
         label.setMinimumHeight(max(0, label.heightForWidth(width)))
         self.status_is_urgent = stale or session.failed or bool(problem)
-        self.status.native.setStyleSheet("color: #ff7b72" if session.failed or problem else "")
+        self.status.native.setStyleSheet("color: #f0524f" if session.failed or problem else "")
+
+
+def _native(part: Part) -> QWidget:
+    return part if isinstance(part, QWidget) else part.native

@@ -4,10 +4,12 @@ from typing import Any
 
 import napari.viewer
 from napari.layers import Image, Labels
+from qtpy.QtWidgets import QWidget
 
 from napari_coseg.document.annotations import OverrideName
 from napari_coseg.settings import OPTIONS
 from napari_coseg.ui.layers.outputs import OUTPUTS
+from napari_coseg.ui.session import QUICK
 from napari_coseg.ui.widgets import controls
 from napari_coseg.ui.widgets.clustering_plot import ClusteringPlot
 from napari_coseg.ui.widgets.panel import Panel
@@ -44,6 +46,10 @@ _NEEDS = {
     "refine.crf_weight": ("refine.method", "crf"),
 }
 """Settings that count only while another has a certain value, and are greyed out otherwise."""
+_ONLY_CLUSTERING = (
+    "The settings from Views on steer the clustering layer. It makes the masks only if you choose "
+    "the method mvsgc."
+)
 _STATES = {
     "missing": "No layer yet.",
     "running": "Running…",
@@ -71,15 +77,36 @@ class StageWidget(Panel):
         self.state = controls.plain_label()
         keys = [key for name in self.sections for key in OPTIONS if key.startswith(name)]
         own = [controls.LayerControl(self.session, *_STAND_INS[k], k) for k in self.stand_ins]
-        self.fields = self.form(self.images, *own, *keys)
-        self.lay_out([self.fields, controls.row(self.run_button, self.cancel_button), self.state])
+        self.fields = self.form(*own, *keys)
+        for control in self.fields:
+            if isinstance(control, controls.SettingControl):
+                control.on_change = self._show_effect
+        self.lay_out(
+            [self.fields, *self.extras()], top=[self.form(self.images), self.run_button, self.state]
+        )
+
+    def _show_effect(self, key: str) -> None:
+        """Bring into view the layer that a setting steers, so that no control seems dead."""
+        if self.session.workspace is None or self.session.failed:
+            return
+        is_of_clustering = key.startswith(("views.", "mvsgc."))
+        if is_of_clustering and self.session.settings.masks.method != "mvsgc":
+            self.session.run("clustering")
+        elif key.startswith(QUICK):
+            self.session.run(self.output)
+        else:
+            self.workspace.layers.bring_into_view(self.output)
+
+    def extras(self) -> list[QWidget]:
+        """Return what stands below the settings."""
+        return []
 
     def sync(self) -> None:
         super().sync()
         state = self.session.state(self.output)
         hint = self.hint if state == "up to date" else ""
         self.state.value = f"{_STATES[state]} {hint}".strip()
-        self.state.native.setStyleSheet("color: #e3b341" if state == "out of date" else "")
+        self.state.native.setStyleSheet("color: #c69026" if state == "out of date" else "")
         for key, (other, value) in _NEEDS.items():
             control = getattr(self.fields, key.replace(".", "_"), None)
             if control is not None:
@@ -105,16 +132,15 @@ class MasksWidget(StageWidget):
     def __init__(self, viewer: napari.viewer.Viewer) -> None:
         self.plot = ClusteringPlot()
         super().__init__(viewer)
-        layout = self.native.layout()
-        layout.insertWidget(layout.count() - 1, self.plot)
-        self.sync()
+
+    def extras(self) -> list[QWidget]:
+        return [self.plot]
 
     def sync(self) -> None:
         super().sync()
         self.plot.draw(self.session.runs.clustering)
-        masks = self.session.settings.masks
-        if masks.method != "mvsgc":
-            self.state.value += " The settings from Views on are those of the method mvsgc."
+        if self.session.settings.masks.method != "mvsgc":
+            self.state.value += " " + _ONLY_CLUSTERING
 
 
 class RefinementWidget(StageWidget):

@@ -17,7 +17,6 @@ from napari_coseg.progress import Progress
 from napari_coseg.training.data.examples import Example, find_examples
 from napari_coseg.training.history import Point, plot
 from napari_coseg.ui.session import Session
-from napari_coseg.ui.widgets import controls
 from napari_coseg.ui.widgets.panel import Panel
 
 _ACCEPTED, _FOLDER = "the accepted masks", "a folder of groups"
@@ -67,8 +66,7 @@ class TrainWidget(Panel):
         options = self.form(self.images)
         options.extend([*fields, self.held_out, self.rate, self.seed])
         self.source.changed.connect(self.sync)
-        self.lay_out([options, controls.row(self.train_button, self.cancel_button)])
-        self.native.layout().insertWidget(self.native.layout().count() - 1, self.plot)
+        self.lay_out([options, self.train_button, self.plot])
 
     def sync(self) -> None:
         super().sync()

@@ -1,0 +1,89 @@
+"""Masks as images: PNG files, cut-outs, and one TIFF stack."""
+
+import io
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import tifffile
+
+from napari_coseg.arrays import Bytes, digest
+from napari_coseg.document.labels import as_black_and_white, as_classes
+from napari_coseg.errors import UnreadableImageError
+from napari_coseg.images.group import Member
+from napari_coseg.io import ownership
+from napari_coseg.io.exports.labelled import Destination, Labelled
+from napari_coseg.io.mask_files import targets
+from napari_coseg.io.signatures import Signature, encode_png
+from napari_coseg.io.stack_files import encode_stack
+
+
+def png_masks(labelled: Labelled, destination: Destination) -> None:
+    """Fill a folder with masks of 0 and 255 and, given further classes, with class maps."""
+
+    def files(_: Member, classes: Bytes) -> dict[str, Bytes]:
+        further = {"classes": classes} if labelled.has_further_classes else {}
+        return {"": as_black_and_white(classes), **further}
+
+    _fill(labelled, destination, "masks", files)
+
+
+def cutouts(labelled: Labelled, destination: Destination) -> None:
+    """Fill a folder with RGBA images. Hidden pixels are blanked, or they would travel along."""
+
+    def files(member: Member, classes: Bytes) -> dict[str, Bytes]:
+        shown = member.read(member.shape) * (classes > 0)[..., None]
+        return {"": np.dstack([shown, as_black_and_white(classes)])}
+
+    _fill(labelled, destination, "cutouts", files)
+
+
+def _fill(
+    labelled: Labelled,
+    destination: Destination,
+    kind: str,
+    files: Callable[[Member, Bytes], dict[str, Bytes]],
+) -> None:
+    """Write a PNG an image into a folder, and into the subfolders that `files` names."""
+    folder, names = destination.path, [f"{stem}.png" for stem in labelled.stems]
+    ownership.check_not_input(labelled.group, *(folder / name for name in names))
+    for index, classes in labelled.each():
+        member = labelled.group[index]
+        try:
+            origin, made = f"{kind} {member.source_digest()}", files(member, classes)
+        except UnreadableImageError as error:
+            destination.problems.append(member.failure(error))
+            continue
+        for subfolder, pixels in made.items():
+            path, signature = folder / subfolder / names[index], Signature(digest(pixels), origin)
+            encode = partial(encode_png, pixels, signature)
+            if not ownership.write_signed(path, signature, encode, overwrite=destination.overwrite):
+                destination.problems.append(
+                    f"Did not replace {path}: it is not an earlier export of this image, "
+                    "or was edited."
+                )
+
+
+def tiff_stack(labelled: Labelled, destination: Destination) -> None:
+    """Write one whole volume with its axes and calibration, or else a page an image."""
+    group = labelled.group
+
+    def page(index: int) -> Bytes:
+        mask = labelled.masks[index]()
+        return as_classes(mask) if labelled.has_further_classes else as_black_and_white(mask)
+
+    if group[0].place and len(targets(group)) == 1 and len(labelled.masks) == len(group):
+        destination.write(encode_stack(group[0], page))
+        return
+    buffer = io.BytesIO()
+    with tifffile.TiffWriter(buffer) as file:
+        for index in sorted(labelled.masks):
+            name = ("PageName", "s", 0, group[index].name.encode(errors="replace"), False)
+            file.write(
+                page(index),
+                photometric="minisblack",
+                compression="zlib",
+                metadata=None,
+                extratags=[name],
+            )
+    destination.write(buffer.getvalue())
