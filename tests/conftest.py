@@ -158,6 +158,18 @@ def nuclei():
     return make
 
 
+@pytest.fixture(scope="session")
+def membranes():
+    """Five images of a web of dark lines through mottled tissue, and the masks of those lines."""
+    rng = np.random.default_rng(0)
+    webs = gaussian(rng.normal(size=(5, 160, 160)), (0, 6, 6))
+    truths = np.abs(webs) < 0.17 * webs.std()
+    mottle = gaussian(rng.normal(0, 70, webs.shape), (0, 1.5, 1.5))
+    return (150 + mottle - 70 * gaussian(truths * 1.0, (0, 1, 1))).clip(0, 255).astype(
+        np.uint8
+    ), truths
+
+
 @pytest.fixture
 def coseg(capsys):
     """Run a command, and return its exit status, output and errors."""

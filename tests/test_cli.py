@@ -149,7 +149,7 @@ def test_models_can_be_used_from_a_folder(coseg, folder, tmp_path, monkeypatch):
     monkeypatch.setenv("COSEG_MODELS", str(models))
     assert catalog.fetch("dinov2-small") == models / "dinov2-small.safetensors"
     listing = coseg("models")[1]
-    assert (listing.count("ready"), "saliency-head" in listing) == (1, True)
+    assert (listing.count("ready"), "saliency-head" in listing) == (2, True)
     status, _, errors = coseg(
         "run", folder, "-o", tmp_path / "out", "--method=mvsgc", "--backbone=vgg16"
     )

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from napari_coseg import Settings
 from napari_coseg.arrays import Packed
 from napari_coseg.document import labels
-from napari_coseg.document.annotations import Annotations
+from napari_coseg.document.annotations import Annotations, Box
 from napari_coseg.document.document import Document
 from napari_coseg.document.work import Work
 from napari_coseg.images.group import from_arrays
@@ -22,10 +22,14 @@ MAPS = st.integers(0, 99).map(
 ACTIONS = st.lists(
     st.one_of(
         st.tuples(st.sampled_from(["set_strokes", "set_edits"]), st.dictionaries(INDEX, MAPS)),
-        st.tuples(st.just("accept"), INDEX, MAPS),
+        st.tuples(st.just("accept"), st.dictionaries(INDEX, MAPS, min_size=1)),
+        st.tuples(st.just("rename_class"), st.just(2), st.text(max_size=3)),
+        st.tuples(st.just("recolour_class"), st.just(2), st.just("#102030")),
+        st.tuples(st.just("set_boxes"), st.dictionaries(INDEX, st.just((Box(0, 1, 2, 3.5, 2),)))),
+        st.tuples(st.just("change_settings"), st.just({"strokes.teach_group": False})),
         st.tuples(st.just("unlock"), INDEX),
         st.tuples(st.just("mark_absent"), INDEX, st.booleans()),
-        st.tuples(st.just("add_class"), st.text(max_size=3)),
+        st.tuples(st.just("add_class"), st.just("")),
         st.tuples(st.just("override"), st.just("side"), st.dictionaries(INDEX, MAPS)),
         st.tuples(st.just("change_settings"), st.just({"mvsgc.lam": 3, "refine.passes": 2})),
     ),

@@ -10,8 +10,10 @@ from PIL import Image
 
 from napari_coseg import CosegError, cosegment, stages
 from napari_coseg.arrays import Packed, resize
+from napari_coseg.errors import CosegWarning
 from napari_coseg.evaluation.scores import iou
 from napari_coseg.images.group import from_arrays
+from napari_coseg.pipeline import fields
 from napari_coseg.pipeline.pipeline import Pipeline
 
 
@@ -237,3 +239,38 @@ def test_an_earlier_runs_instances_are_not_removed_while_they_are_the_input(cose
     coseg("run", path, "-o", tmp_path, "--instances")
     assert coseg("run", labels := tmp_path / "instances/cells.tif", "-o", tmp_path)[0] == 2
     assert labels.exists()
+
+
+def test_a_folder_of_photos_and_fields_treats_each_as_what_it_is(nuclei, with_stranger):
+    (first, truth), (second, _) = nuclei(0), nuclei(1)
+    result = cosegment([*with_stranger[:4], first, second])
+    assert iou(result.masks[4], truth > 0) > 88
+    assert iou(result.masks[0], cosegment(with_stranger[:4]).masks[0]) > 98
+    assert "photo model and the microscopy model" in str(result.plan)
+
+
+def test_the_width_follows_the_magnification_unless_one_is_typed_in(stack):
+    magnified = [resize(image, (400, 500)) for image in stack[0]]
+    assert cosegment(magnified).plan.object_width == pytest.approx(2.5 * 14, rel=0.25)
+    typed = cosegment(magnified, set={"saliency.object_width": 90}).plan
+    assert (typed.object_width, typed.scale) == (90, 0.5)
+
+
+def test_files_of_different_magnifications_each_get_their_own_width(nuclei):
+    sizes = [{"radius": 4, "count": 60}, {"radius": 40, "shape": (500, 700)}] * 2
+    images, labels = zip(*(nuclei(seed, **size) for seed, size in enumerate(sizes)), strict=True)
+    assert min(map(iou, cosegment(list(images)).masks, (one > 0 for one in labels))) > 75
+
+
+def test_masks_of_tissue_are_announced_as_doubtful(coseg, membranes, stack, tmp_path):
+    with pytest.warns(CosegWarning, match="not to be trusted"):
+        assert cosegment(membranes[0]).needs_strokes
+    assert not cosegment(stack[0]).needs_strokes
+    tifffile.imwrite(path := tmp_path / "tissue.tif", membranes[0], photometric="minisblack")
+    assert "Draw a stroke" in coseg("run", path, "-o", tmp_path / "out")[1]
+
+
+def test_a_plane_that_must_be_shrunk_keeps_its_objects(nuclei, monkeypatch):
+    monkeypatch.setattr(fields, "MOST_PIXELS", 30_000)
+    image, labels = nuclei(0, shape=(400, 480), count=60)
+    assert abs(int(cosegment([image], instances=True).instances[0].max()) - labels.max()) <= 2

@@ -20,7 +20,8 @@ from napari_coseg.document.results import ImageResult
 from napari_coseg.document.work import Work
 from napari_coseg.images.group import from_arrays
 from napari_coseg.io import project_maps
-from napari_coseg.io.exports import Labelled, export
+from napari_coseg.io.exports import export
+from napari_coseg.io.exports.labelled import Labelled
 from napari_coseg.io.project_file import ProjectFile
 from napari_coseg.io.projects import Project, open_project
 from napari_coseg.io.readers import open_group
@@ -72,7 +73,6 @@ def test_moved_images_are_named_and_can_be_pointed_to(saved, folder):
 
 
 def test_a_project_follows_its_folder_and_says_so(saved, folder):
-    """Fault 12."""
     Image.new("RGB", (9, 9)).save(folder / "a0.png")
     (folder / "a10.png").unlink()
     opened = open_project(saved[1])
@@ -114,7 +114,6 @@ def test_a_project_of_chosen_files_gains_no_others(folder, tmp_path):
 
 
 def test_a_save_replaces_only_the_version_that_was_opened(saved):
-    """Fault 5."""
     project, path = saved
     first, second = ProjectFile(), ProjectFile()
     for file in (first, second):
@@ -265,7 +264,7 @@ def test_export_writes_every_format(coseg, folder, photos, tmp_path):
         cutout = np.dstack([photos[index] * (mask > 0)[..., None], mask])
         np.testing.assert_array_equal(Image.open(out / f"cutouts/{name}.png"), cutout)
         np.testing.assert_array_equal(pages[index][1], mask)
-        np.testing.assert_array_equal(coco.annToMask(coco.imgToAnns[index + 1][0]), mask > 0)
+        np.testing.assert_array_equal(sum(map(coco.annToMask, coco.imgToAnns[index + 1])), mask > 0)
         assert pages[index][0] == coco.imgs[index + 1]["file_name"] == f"{name}.png"
     assert cosegment(photos[:1], learned=out / "learned.safetensors").masks[0].any()
 

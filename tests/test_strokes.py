@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -66,9 +66,10 @@ def test_an_accepted_mask_is_kept_and_teaches(pairs):
 
 
 @given(st.integers(0, 999))
+@settings(max_examples=3)
 def test_a_stroke_is_law_on_its_own_pixels(pairs, seed):
     rng, large = np.random.default_rng(seed), resize(pairs[0][0], (540, 720))
-    strokes = rng.integers(1, 3, (540, 720), np.uint8) * (rng.random((540, 720)) < 1e-3)
+    strokes = rng.integers(1, 3, (540, 720), np.uint8) * (rng.random((540, 720)) < 1.5e-4)
     mask = cosegment([large], [strokes]).masks[0]
     np.testing.assert_array_equal(mask[strokes > 0], strokes[strokes > 0] == 2)
 

@@ -12,7 +12,7 @@ from napari_coseg.models.network_files import read_model
 from napari_coseg.training.data import head_batches, mistakes
 from napari_coseg.training.data.field_scenes import FieldScenes
 from napari_coseg.training.data.field_targets import geometry
-from napari_coseg.training.recipes import router, stroke_head
+from napari_coseg.training.recipes import click_net, router, stroke_head
 
 
 def test_every_shipped_network_has_a_recipe():
@@ -27,6 +27,7 @@ def test_one_trainer_gives_each_network_a_score_and_a_card(
     monkeypatch.setattr(head_batches, "SCORED_BATCHES", 1)
     monkeypatch.setattr(stroke_head, "IMAGES_A_STEP", 6)
     monkeypatch.setattr(router, "SCENES", 2)
+    monkeypatch.setattr(click_net, "FIELD_SCENES", 1)
     sets = [shutil.copytree(dataset, tmp_path / copy) for copy in ("a", "b", "c", "held")]
     out = tmp_path / "model.safetensors"
     options = "--model", name, "--from-scratch", "--steps=1", "--hold-out=held"

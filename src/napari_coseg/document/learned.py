@@ -49,6 +49,8 @@ class Learned(ABC):
     class_names: Mapping[int, str] = field(default_factory=dict)
     classifiers: tuple[Classifier, ...] = ()
     """One from each group that has added examples, the earliest first."""
+    splitting: str = ""
+    """The way in which the group's masks were split into objects."""
 
     @property
     @abstractmethod

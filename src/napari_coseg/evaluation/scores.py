@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_coseg.arrays import Bools, Ints, Packed
+from napari_coseg.arrays import Bools, Packed
 from napari_coseg.evaluation.datasets import LabelledGroup
 from napari_coseg.io.maps import read_target
 from napari_coseg.io.mask_files import targets
 from napari_coseg.pipeline.pipeline import Pipeline
-from napari_coseg.stages import instances
 
 
 @dataclass(frozen=True)
@@ -51,17 +50,6 @@ def score_group(
         ious.append(iou(mask, truth))
         accuracies.append(100 * np.mean(mask == truth))
     return Score(float(np.mean(ious)), float(np.mean(accuracies)), len(ious))
-
-
-def instance_f1(found: Ints, truth: Ints) -> float:
-    """Return the F1 score, from 0 to 1, of objects that match a true one at an IoU over 0.5."""
-    found_areas, true_areas = instances.areas(found), instances.areas(truth)
-    matches = sum(
-        shared > 0.5 * (found_areas[ours] + true_areas[theirs] - shared)
-        for (ours, theirs), shared in instances.overlaps(found, truth).items()
-    )
-    count = len(found_areas) + len(true_areas)
-    return 2 * matches / count if count else 1.0
 
 
 def mean_of(groups: list[Score]) -> Score:

@@ -1,5 +1,6 @@
 """A group of images, read one at a time."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -112,6 +113,20 @@ def sequences(group: ImageGroup, indices: Iterable[int]) -> list[Frames]:
         frame = at.get("T", at.get("I", 0) if along else index)
         found.setdefault(key, {}).setdefault(frame, {})[at.get("Z", 0)] = index
     return [dict(sorted(frames.items())) for frames in found.values()]
+
+
+def beside_in_z(group: ImageGroup, index: int, reach: int = 2) -> list[int]:
+    """Return the planes of an image's own stack that lie just above and below it."""
+    member, volume = group[index], group[index].volume
+    if volume is None or "Z" not in volume.lead_axes:
+        return []
+    axis = volume.lead_axes.index("Z")
+    stride = math.prod(volume.lead[axis + 1 :])
+    steps = [
+        n for n in range(-reach, reach + 1) if n and 0 <= member.place[axis] + n < volume.lead[axis]
+    ]
+    found = (index + stride * step for step in steps)
+    return [i for i in found if 0 <= i < len(group) and group[i].volume is volume]
 
 
 def _joint_digest(volume: Volume) -> str:

@@ -39,6 +39,7 @@ def encode_learned(learned: Learned) -> bytes:
     about: dict[str, object] = {
         "class_names": dict(learned.class_names),
         "classes": learned.classes,
+        "splitting": learned.splitting,
     }
     tensors: dict[str, Array] = {}
     about["classifiers"] = [
@@ -102,7 +103,10 @@ def parse_learned(content: bytes, path: Path) -> Learned:
             scale, width = float(about["scale"]), float(about.get("object_width", 0))
             if not (0 < scale <= 4 and 0 <= width < math.inf):
                 raise ValueError("its scale is out of range")
-            return LearnedField(scale, weights, width, class_names=names, classifiers=taught)
+            way = str(about.get("splitting", ""))
+            return LearnedField(
+                scale, weights, width, class_names=names, classifiers=taught, splitting=way
+            )
         images = tensors["references.0"].shape[1]
         *references, means, precisions = (
             tensor(name, *(n or images for n in shape)) for name, shape in _SHAPES.items()

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 from napari_coseg.arrays import Bytes, digest
 from napari_coseg.document.annotations import Annotations, Overrides
 from napari_coseg.document.learned import Learned
-from napari_coseg.images.group import ImageGroup
+from napari_coseg.images.group import ImageGroup, beside_in_z
 from napari_coseg.models import catalog
 from napari_coseg.pipeline import keys
 from napari_coseg.pipeline.cache import Cache
@@ -98,7 +98,12 @@ class Context:
         def compute() -> str:
             upstream = sorted(keys.upstream_of(stage))
             given = [self._user_inputs(name).get(index) for name in upstream]
-            return keys.hashed(self.shared_key(stage), self.survey().readable[index], given)
+            readable, member = self.survey().readable, self.group[index]
+            # A plane of a stack is also shaped by the planes beside it, and by examples nearby.
+            beside = [readable.get(other) for other in beside_in_z(self.group, index)]
+            is_ordered = member.volume is not None and bool({"T", "Z"} & set(member.volume.axes))
+            around = (member.place, beside) if is_ordered and stage != "features" else None
+            return keys.hashed(self.shared_key(stage), readable[index], given, around)
 
         return self._once((stage, index), compute)
 
@@ -111,7 +116,8 @@ class Context:
             return keys.hashed(self.shared_key(stage), self._once("images", images), marked)
 
         def images() -> str:
-            return keys.hashed(sorted(self.survey().readable.items()))
+            axes = [member.volume.axes for member in self.group if member.volume]
+            return keys.hashed(sorted(self.survey().readable.items()), axes)
 
         return self._once((stage, "group"), compute)
 

@@ -66,10 +66,10 @@ def has_better_answer(context: Context) -> bool:
     return any(_needs_classifier(context, kind) for kind in routing.kinds_present(context))
 
 
-def keeps_prior(context: Context, index: int) -> bool:
+def keeps_prior(context: Context, kind: Kind) -> bool:
     """Say whether the examples leave the prior's idea of an object standing."""
     earlier = context.learned.classifiers if context.learned else ()
-    trust = examples.verdict(context, routing.kind_of(context, index)).trust
+    trust = examples.verdict(context, kind).trust
     return min([trust, *(classifier.trust for classifier in earlier)]) > 0.5
 
 
@@ -117,7 +117,7 @@ def _of_field(context: Context, index: int) -> dict[int, Floats]:
     if not by_class:
         return by_class
     total = np.sum(list(by_class.values()), axis=0)
-    width = kinds.detail_width(context, index) if keeps_prior(context, index) else 0
+    width = kinds.detail_width(context, index) if keeps_prior(context, Kind.FIELD) else 0
     is_speck = stages.field_size.specks(total >= 0.5, width)
     return {number: np.where(is_speck, 0.3 * one, one) for number, one in by_class.items()}
 

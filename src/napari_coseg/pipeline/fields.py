@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_coseg import stages
-from napari_coseg.arrays import Bools, Bytes, Floats, Ints, Shape, shape_of, shrunk
+from napari_coseg.arrays import Bytes, Floats, Shape, shape_of, shrunk
 from napari_coseg.document.learned import LearnedField
+from napari_coseg.images.group import beside_in_z
 from napari_coseg.images.intensity import levels
 from napari_coseg.pipeline import routing
 from napari_coseg.pipeline.context import Context, group_step, image_step
@@ -76,11 +77,6 @@ def superpixel_grid(context: Context, index: int) -> tuple[Bytes, int]:
     return image, round(image[..., 0].size / size**2) + 1
 
 
-def split(context: Context, index: int, mask: Bools) -> Ints:
-    """Return the objects of a mask, with touching ones apart."""
-    return stages.instances.split(mask, predict(context, index).depth)
-
-
 def confidence(context: Context, index: int, probability: Floats, is_taught: bool) -> float:
     """Return the IoU that a field's mask is expected to have."""
     if is_taught:
@@ -130,6 +126,10 @@ def predict(context: Context, index: int) -> Prediction:
     shape, shares = shape_of(normalised(context, index)), list(weights.values())
     objects = stages.field.join([maps.objects for maps in found], shares, shape)
     depth = stages.field.join([maps.depth for maps in found], shares, shape)
+    beside = [i for i in beside_in_z(context.group, index) if i in context.survey().readable]
+    if beside:
+        own, *others = (_light(context, i, shape) for i in (index, *beside))
+        objects = stages.focus.without_haze(objects, own, others)
     objects = stages.field_size.without_specks(objects, depth, object_width(context, index))
     agreement = stages.confidence.expected_iou(objects)
     if len(found) > 1:
@@ -140,6 +140,11 @@ def predict(context: Context, index: int) -> Prediction:
 @image_step("features")
 def _normalised(context: Context, index: int, shape: Shape, least_contrast: float) -> Floats:
     return stages.field.normalise(_values(context, index, shape), least_contrast)
+
+
+@image_step("features")
+def _light(context: Context, index: int, shape: Shape) -> Floats:
+    return stages.focus.light(_values(context, index, shape))
 
 
 def _values(context: Context, index: int, shape: Shape) -> Floats:

@@ -29,7 +29,7 @@ class Stage(NamedTuple):
 
 
 def _read_by_strokes(one: Annotations) -> tuple[object, ...]:
-    locked_edits = one.accepted and one.edits  # Other edits only lie over the finished mask.
+    locked_edits = one.accepted and (one.edits, one.objects)  # Others only lie over the result.
     marks = one.strokes, one.local_strokes, one.boxes
     return *marks, one.accepted, locked_edits, one.local_lock, one.imported, one.absent, one.present
 

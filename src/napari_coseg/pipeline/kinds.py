@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from napari_coseg.arrays import Bools, Bytes, Floats, Ints, Shape
+from napari_coseg.arrays import Bytes, Floats, Shape
 from napari_coseg.pipeline import fields, photos
 from napari_coseg.pipeline.context import Context
 from napari_coseg.pipeline.routing import Kind, kind_of
@@ -18,7 +18,6 @@ class Treatment(Protocol):
     def normalised(self, context: Context, index: int, shape: Shape) -> Floats: ...
     def object_width(self, context: Context, index: int) -> float: ...
     def superpixel_grid(self, context: Context, index: int) -> tuple[Bytes, int]: ...
-    def split(self, context: Context, index: int, mask: Bools) -> Ints: ...
     def confidence(
         self, context: Context, index: int, probability: Floats, is_taught: bool
     ) -> float: ...

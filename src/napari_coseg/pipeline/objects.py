@@ -12,7 +12,7 @@ from napari_coseg.document.annotations import Maps
 from napari_coseg.document.objects import Objects
 from napari_coseg.errors import CosegError
 from napari_coseg.images.group import Frames, ImageGroup, in_channels, sequences
-from napari_coseg.pipeline import keys, measuring, mending, results
+from napari_coseg.pipeline import keys, measuring, mending, results, splitting
 from napari_coseg.pipeline.context import Context, group_step
 from napari_coseg.settings import Settings
 
@@ -20,7 +20,7 @@ from napari_coseg.settings import Settings
 def find(context: Context, masks: Maps, split: Maps | None = None) -> Objects:
     """Return the objects of these images' masks, which are at the images' own sizes.
 
-    `split` holds the `results.split` of any masks for which that is at hand.
+    `split` holds the `splitting.split` of any masks for which that is at hand.
     """
     parts = []
     everything = sequences(context.group, masks)
@@ -99,7 +99,9 @@ def _automatic(context: Context, frames: Frames, masks: Maps, split: Maps) -> di
     voxel = measuring.scale_of(context, next(_indices(frames))).steps
     joined = []
     for layers in frames.values():
-        planes = {z: split.get(i) or results.split(context, i, masks[i]) for z, i in layers.items()}
+        planes = {
+            z: split.get(i) or splitting.split(context, i, masks[i]) for z, i in layers.items()
+        }
         joined.append(stages.linking.in_three_dimensions(planes, voxel))
     followed = zip(frames.values(), stages.linking.through_time(joined), strict=True)
     return {layers[z]: packed for layers, planes in followed for z, packed in planes.items()}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from napari_coseg import stages
-from napari_coseg.arrays import Bools, Bytes, Floats, Ints, Shape, resize, shape_of, shrunk
+from napari_coseg.arrays import Bytes, Floats, Shape, resize, shape_of, shrunk
 from napari_coseg.document.learned import LearnedPhotos
 from napari_coseg.images.group import WORKING_PIXELS
 from napari_coseg.images.intensity import Levels
@@ -65,11 +65,6 @@ def superpixel_grid(context: Context, index: int) -> tuple[Bytes, int]:
     settings, photo = context.settings.superpixels, context.photo(index)
     small = resize(photo, shrunk(shape_of(photo), settings.resolution**2))
     return small, WORKING_PIXELS // settings.size**2
-
-
-def split(context: Context, index: int, mask: Bools) -> Ints:
-    """Return the objects of a mask."""
-    return stages.photo_objects.split(mask)
 
 
 def confidence(context: Context, index: int, probability: Floats, is_taught: bool) -> float:

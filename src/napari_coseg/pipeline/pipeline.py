@@ -13,7 +13,7 @@ from napari_coseg import stages
 from napari_coseg.arrays import Bools, Bytes, Floats, Ints, Packed, resize, shape_of
 from napari_coseg.document.annotations import Annotations, Maps
 from napari_coseg.document.labels import OBJECT, default_name, mask_of
-from napari_coseg.document.learned import Learned
+from napari_coseg.document.learned import Learned, LearnedField
 from napari_coseg.document.objects import Objects
 from napari_coseg.document.results import ImageResult
 from napari_coseg.document.work import Work
@@ -29,6 +29,7 @@ from napari_coseg.pipeline import (
     refinement,
     results,
     saliency,
+    splitting,
 )
 from napari_coseg.pipeline.cache import Store
 from napari_coseg.pipeline.context import Context
@@ -102,7 +103,7 @@ class Pipeline(Context):
 
     def instances(self, index: int, mask: Bools) -> Ints:
         """Return the objects of one mask of the image's own size, numbered from 1."""
-        return results.split(self, index, Packed.of(mask_of(mask))).unpack()
+        return splitting.split(self, index, Packed.of(mask_of(mask))).unpack()
 
     def objects(self, masks: Maps, split: Maps | None = None) -> Objects:
         """Return the measured objects of some images' masks, with the user's edits."""
@@ -160,7 +161,9 @@ class Pipeline(Context):
 
     def to_learned(self) -> Learned:
         """Return what another group needs in order to be masked as this one is."""
-        return correction.learned(self)
+        learned = correction.learned(self)
+        is_of_fields = isinstance(learned, LearnedField)
+        return replace(learned, splitting=splitting.way(self)) if is_of_fields else learned
 
     # Whole runs
 

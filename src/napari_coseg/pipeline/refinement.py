@@ -77,6 +77,8 @@ def _classes(context: Context, index: int, shape: Shape) -> Bytes:
     found = imported.unpack() if imported else correction.corrected(context, index).classes
     if found is None:
         return np.full(shape, OBJECT, np.uint8)
+    if not imported:
+        found = stages.restraint.without_slivers(found, _automatic(context, index) >= 0.5)
     return np.maximum(resize(found, shape, labels=True), OBJECT)
 
 

@@ -1,16 +1,13 @@
 """Finished results: making each image's, and keeping them on disk under their keys."""
 
 import contextlib
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_coseg import stages
-from napari_coseg.arrays import Bools, Ints, Packed
+from napari_coseg.arrays import Packed
 from napari_coseg.document.results import ImageResult
-from napari_coseg.pipeline import coarse, correction, kinds, refinement, routing
+from napari_coseg.pipeline import coarse, correction, kinds, refinement, splitting
 from napari_coseg.pipeline.cache import Cache, Store
 from napari_coseg.pipeline.context import Context, image_step
 
@@ -31,22 +28,6 @@ def confidence(context: Context, index: int) -> float:
         return 1.0
     probability, _, is_taught = correction.corrected(context, index)
     return kinds.treatment(context, index).confidence(context, index, probability, is_taught)
-
-
-@image_step("refine")
-def split(context: Context, index: int, mask: Packed) -> Packed:
-    """Return the objects of one mask, numbered from 1.
-
-    A mask from elsewhere is split by its shape alone, so that it always gives the same objects.
-    So is one whose prior the examples have overruled.
-    """
-    splitter: Callable[[Bools], Ints] = partial(
-        kinds.treatment(context, index).split, context, index
-    )
-    is_own = not context.annotations_of(index).imported and correction.keeps_prior(context, index)
-    if not is_own and routing.kind_of(context, index) is routing.Kind.FIELD:
-        splitter = stages.instances.split
-    return Packed.of(stages.object_edits.by_class(mask.unpack(), splitter))
 
 
 @image_step("refine")
@@ -100,5 +81,5 @@ def _compute(context: Context, index: int, wanted: Wanted) -> ImageResult:
         confidence(context, index),
         coarse.is_stranger(context, index) and mask.is_zero,
         Packed.of(probability) if wanted.probability else None,
-        split(context, index, mask) if wanted.instances else None,
+        splitting.split(context, index, mask) if wanted.instances else None,
     )

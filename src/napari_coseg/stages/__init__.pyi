@@ -7,6 +7,7 @@ from . import examples as examples
 from . import features as features
 from . import field as field
 from . import field_size as field_size
+from . import focus as focus
 from . import grabcut as grabcut
 from . import instances as instances
 from . import linear_correction as linear_correction

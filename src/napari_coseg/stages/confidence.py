@@ -6,8 +6,8 @@ from scipy.special import expit
 
 from napari_coseg.arrays import Floats, resize, shape_of
 
-_FIELD_WEIGHTS = (-3.0, 3.0, 1.7)
-"""A logistic fit of the IoU on kinds that were left out of training."""
+_FIELD_WEIGHTS = (-5.69, 2.57, 4.73)
+"""A logistic fit of the IoU on kinds that were left out of training: benchmarks/confidence.py."""
 
 
 def expected_iou(probability: Floats) -> float:

@@ -24,9 +24,10 @@ _SHARPNESS = 4
 _DISAGREEMENT = 0.35, 0.7
 """In octaves. As a group's images differ by this much, each comes to measure its own width."""
 _MOST_OWN_SHARE = 0.95
-_SPECK = 0.08
+_SPECK = 0.03
 """Of the area of a disc as wide as the typical object."""
 _TINY = 6
+_SURE = 0.85
 _LEAST_CORE = 0.45
 """The network gives a real object at least this depth somewhere."""
 
@@ -69,8 +70,9 @@ def of_group(of_images: Sequence[Floats]) -> GroupVotes:
 
 
 def without_specks(probability: Floats, depth: Floats, object_width: float) -> Floats:
-    """Doubt whatever has no core, or is one of the `specks`."""
-    is_speck = specks(probability >= 0.5, object_width, depth > _LEAST_CORE)
+    """Doubt whatever has no sure core, or is one of the `specks`."""
+    cores = (depth > _LEAST_CORE) & (probability > _SURE)
+    is_speck = specks(probability >= 0.5, object_width, cores)
     return np.where(is_speck, 0.3 * probability, probability)
 
 

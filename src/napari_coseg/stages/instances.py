@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 from skimage.morphology import h_maxima
 from skimage.segmentation import watershed
 
@@ -16,14 +16,15 @@ _LEAST_OVERLAP = 0.25
 """Of the smaller of two objects, for them to be the same one."""
 
 
-def split(mask: Bools, depth: Floats | None = None) -> Ints:
+def split(mask: Bools, depth: Floats | None = None, *, seam: float = 0.62) -> Ints:
     """Number a mask's objects from 1, with touching ones apart.
 
     Parameters
     ----------
     mask : (Y, X) bool
     depth : (y, x), the field network's map of how deep inside its own object each pixel lies.
-        Each core of it becomes an object. Without it, objects part at their necks.
+        Objects part where that is low. Without it, objects part at their necks.
+    seam : two objects are apart if the depth between them is under this share of the lesser one's
 
     Returns
     -------
@@ -36,9 +37,11 @@ def split(mask: Bools, depth: Floats | None = None) -> Ints:
     if not mask.any():
         return np.zeros(mask.shape, np.uint32)
     height, markers = _by_necks(mask) if depth is None else _by_cores(mask, depth)
-    labels = watershed(-height, markers, mask=mask)
-    without_marker, _ = ndimage.label(mask & (labels == 0))
-    labels = np.where(without_marker > 0, without_marker + markers.max(), labels)
+    labels = watershed(-height, markers, connectivity=2, mask=mask)
+    if depth is not None:
+        labels = _merged(labels, height, seam)
+    without_marker, _ = ndimage.label(mask & (labels == 0), np.ones((3, 3)))
+    labels = np.where(without_marker > 0, without_marker + labels.max(), labels)
     used = np.bincount(labels.ravel()) > 0
     used[0] = False
     return np.cumsum(used, dtype=np.uint32)[labels]
@@ -57,6 +60,21 @@ def _by_cores(mask: Bools, depth: Floats) -> tuple[Array, Ints]:
     sizes = np.bincount(markers.ravel())
     markers[(sizes < _SMALLEST_CORE * typical_area(sizes[1:]))[markers]] = 0
     return smooth, markers
+
+
+def _merged(labels: Ints, depth: Floats, seam: float) -> Ints:
+    """Join neighbours that no seam parts: a long object often has several cores."""
+    count = int(labels.max()) + 1
+    peaks = np.zeros(count, depth.dtype)
+    np.maximum.at(peaks, labels[labels > 0], depth[labels > 0])
+    pairs = []
+    for here, there in (np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:]):
+        meet = (labels[here] != labels[there]) & (labels[here] > 0) & (labels[there] > 0)
+        pair = np.stack([labels[here][meet], labels[there][meet]])
+        pairs.append(pair[:, depth[there][meet] >= seam * peaks[pair].min(0)])
+    first, second = np.hstack(pairs)
+    graph = sparse.coo_array((np.ones(len(first)), (first, second)), (count, count))
+    return sparse.csgraph.connected_components(graph, directed=False)[1][labels]
 
 
 def typical_area(sizes: Ints) -> float:
@@ -83,6 +101,17 @@ def areas(labels: Ints) -> dict[int, int]:
     """Return how many pixels each label has."""
     values, counts = np.unique(labels[labels > 0], return_counts=True)
     return dict(zip(values.tolist(), counts.tolist(), strict=True))
+
+
+def f1(found: Ints, truth: Ints) -> float:
+    """Return the F1 score, from 0 to 1, of objects that match a true one at an IoU over 0.5."""
+    found_areas, true_areas = areas(found), areas(truth)
+    matches = sum(
+        shared > 0.5 * (found_areas[ours] + true_areas[theirs] - shared)
+        for (ours, theirs), shared in overlaps(found, truth).items()
+    )
+    count = len(found_areas) + len(true_areas)
+    return 2 * matches / count if count else 1.0
 
 
 def match(

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from napari_coseg.arrays import Bools, Floats
+from napari_coseg.arrays import Bools, Bytes, Floats
 from napari_coseg.document.labels import BACKGROUND, OBJECT
 from napari_coseg.stages.examples import Example
 
@@ -56,6 +56,25 @@ def without_specks(by_class: Mapping[int, Floats], prior: Floats) -> dict[int, F
         kept[number] = probability * is_real[regions]
         kept[OBJECT] = kept[OBJECT] + (probability - kept[number]) * (prior >= 0.5)
     return kept
+
+
+def without_slivers(classes: Bytes, inside: Bools) -> Bytes:
+    """Return the class of each pixel, with thin bits along another class's outline given to that.
+
+    Every pixel outside the mask takes the class that is nearest.
+    """
+    objects, _ = ndimage.label(inside)
+    around = np.bincount(objects.ravel())[objects]
+    kept = np.zeros(inside.shape, bool)
+    for number in np.unique(classes[inside]):
+        own = inside & (classes == number)
+        parts, count = ndimage.label(own)
+        cores = cv2.erode(own.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
+        is_thick = np.bincount(parts[cores], minlength=count + 1) > 0
+        kept |= own & (is_thick[parts] | (np.bincount(parts.ravel())[parts] > 0.1 * around))
+    if not kept.any():
+        return classes
+    return classes[tuple(ndimage.distance_transform_edt(~kept, None, False, True))]
 
 
 def _contradicted(strokes: Bools, wrong: Bools) -> int:

@@ -16,7 +16,7 @@ from napari_coseg.models.loading import as_batch, device, shipped
 PHOTO, TISSUE = router.PHOTO, router.TISSUE
 SIDE = 7 * PATCH
 _OUTLIER = 3.0
-"""An image leaves its group's kind only if its log odds for the other kind exceed this."""
+"""An image leaves its group's kind only if the log odds of both exceed this."""
 
 
 def thumbnail(image: Bytes) -> Bytes:
@@ -41,5 +41,7 @@ def classify(images: Sequence[Bytes]) -> Floats:
 def is_photo(own: float, of_sample: Floats) -> bool:
     """Say whether an image is a photo, from its probability and those of a sample of its group."""
     is_majority = np.mean(of_sample) >= 0.5
-    is_outlier = abs(logit(own)) > _OUTLIER and (own > 0.5) != is_majority
+    majority = of_sample[(of_sample >= 0.5) == is_majority]
+    is_clear = min(abs(logit(own)), abs(logit(np.median(majority)))) > _OUTLIER
+    is_outlier = is_clear and (own > 0.5) != is_majority
     return bool(is_majority != is_outlier)
