@@ -1,21 +1,26 @@
-"""IoU on microscopy with no input, with the strokes in GROUP/scribbles, and by Otsu's threshold.
+"""IoU and instance F1 on microscopy with no input, beside Otsu's threshold.
 
-Usage: python benchmarks/microscopy.py DATASET
+Usage: python benchmarks/microscopy.py DATASET... [--stability]
 
-Otsu takes the smaller side as the object. F1 counts instances that match at IoU 0.5.
+Otsu takes the smaller side as the object. With --stability, a group's first eight images are masked
+again without each in turn, and as JPEGs of quality 90. The largest changes are printed.
 """
 
-import sys
+import argparse
+import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from common import print_table
+from PIL import Image
 from skimage.filters import threshold_otsu
 
-from napari_coseg import cosegment
+from napari_coseg import Settings, cosegment
+from napari_coseg.api import prepare
 from napari_coseg.evaluation.datasets import find_groups, read_truth
 from napari_coseg.evaluation.scores import iou
-from napari_coseg.io.decoding import read_raw, read_values
+from napari_coseg.io.decoding import read_image, read_raw, read_values
 from napari_coseg.stages import instances
 
 
@@ -25,32 +30,60 @@ def otsu(path):
     return above if above.mean() < 0.5 else ~above
 
 
-def f1(found, truth):
-    sizes = instances.areas(found), instances.areas(truth)
-    shared = instances.overlaps(found, truth).items()
-    matches = sum(n > 0.5 * (sizes[0][a] + sizes[1][b] - n) for (a, b), n in shared)
-    return 200 * matches / (len(sizes[0]) + len(sizes[1])) if any(sizes) else 100.0
-
-
-def measure(group):
-    folder, truths = group.images[0].parents[1], [read_truth(path) for path in group.truths]
-    automatic = cosegment(group.images, instances=True)
-    print(f"{group.name}: {automatic.plan}", file=sys.stderr)
-    taught = cosegment(group.images, folder / "scribbles").masks
-    stroked = {path.stem for path in (folder / "scribbles").iterdir()}
-    others = [index for index, path in enumerate(group.images) if path.stem not in stroked]
+def accuracy(group):
+    truths = [read_truth(path) for path in group.truths]
+    result = cosegment(group.images, instances=bool(group.instances))
     scores = {
         "Otsu": np.mean(list(map(iou, map(otsu, group.images), truths))),
-        "No input": np.mean(list(map(iou, automatic.masks, truths))),
-        "With strokes": np.mean([iou(taught[index], truths[index]) for index in others]),
+        "IoU": np.mean(list(map(iou, result.masks, truths))),
+        "Confidence": 100 * np.mean(result.confidences),
+        "Asks for strokes": result.needs_strokes,
     }
-    if (folder / "instances").is_dir():
-        paths = (next(folder.glob(f"instances/{path.stem}.*")) for path in group.images)
-        scores["Instance F1, %"] = np.mean(
-            list(map(f1, automatic.instances, map(read_values, paths)))
-        )
+    if group.instances:
+        true_objects = map(read_values, group.instances)
+        scores["F1, %"] = 100 * np.mean(list(map(instances.f1, result.instances, true_objects)))
     return scores
 
 
+def ious_and_counts(pipeline, truths):
+    results = [pipeline.result(index, instances=True) for index in range(len(truths))]
+    ious = [iou(one.mask.unpack() > 0, truth) for one, truth in zip(results, truths, strict=True)]
+    return np.array([ious, [one.instances.highest for one in results]]).T
+
+
+def change(before, after):
+    return abs(after[:, 0].mean() - before[:, 0].mean()), 100 * abs(
+        after[:, 1].sum() / before[:, 1].sum() - 1
+    )
+
+
+def as_jpeg(image):
+    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=90)
+    return np.asarray(Image.open(file))
+
+
+def stability(group):
+    images, truths = group.images[:8], [read_truth(path) for path in group.truths[:8]]
+    pipeline = prepare(images, Settings(), no_cache=True)
+    whole, changes = ious_and_counts(pipeline, truths), []
+    for left_out in range(len(images)):
+        kept = [index for index in range(len(images)) if index != left_out]
+        fewer = replace(pipeline, group=[pipeline.group[index] for index in kept])
+        changes.append(change(whole[kept], ious_and_counts(fewer, [truths[i] for i in kept])))
+    eight_bit = [read_image(path) for path in images]
+    plain, saved = (
+        ious_and_counts(prepare(one, Settings(), no_cache=True), truths)
+        for one in (eight_bit, list(map(as_jpeg, eight_bit)))
+    )
+    titles = "One removed: IoU", "One removed: count, %", "JPEG: IoU", "JPEG: count, %"
+    return dict(zip(titles, [*np.max(changes, axis=0), *change(plain, saved)], strict=True))
+
+
 if __name__ == "__main__":
-    print_table({group.name: measure(group) for group in find_groups(Path(sys.argv[1]))})
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("datasets", nargs="+", type=Path)
+    parser.add_argument("--stability", action="store_true")
+    arguments = parser.parse_args()
+    groups = [group for dataset in arguments.datasets for group in find_groups(dataset)]
+    measure = stability if arguments.stability else accuracy
+    print_table({group.name: measure(group) for group in groups})

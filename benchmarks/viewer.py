@@ -43,11 +43,11 @@ def response(session, output, action, whole=True):
 
 
 def strokes(session, whole):
-    review.take_brush(session.workspace, 1)
+    review.take_brush(session, 1)
     layer, times = session.workspace.layers["strokes"], []
     for index in range(5):
         session.workspace.go_to(index)
-        QApplication.processEvents()
+        QTest.qWait(2500)  # The user looks at the image.
         height, width = session.workspace.group[index].shape
 
         def draw(index=index, height=height, width=width):
@@ -74,7 +74,7 @@ def steps(session):
 def measure(folder, large):
     viewer = napari.Viewer()
     viewer.open(str(folder), plugin="napari-coseg")
-    viewer.window.add_plugin_dock_widget("napari-coseg", "Correct")
+    viewer.window.add_plugin_dock_widget("napari-coseg", "Co-segment")
     session = session_of(viewer)
     rows = {"Run": response(session, "refine", lambda: session.run("refine"))}
     rows["Step (second column: with drawing)"] = steps(session)

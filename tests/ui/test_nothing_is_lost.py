@@ -101,7 +101,7 @@ def test_two_viewers_cannot_save_over_each_other(user, new_user, widget, tmp_pat
     user.click(widget.buttons["Save…"])
     other = new_user()
     theirs = other.widget("Correct")
-    other.click(theirs.buttons["Open…"])
+    other.click(theirs.buttons["Project…"])
     for each, panel, index in ((user, widget, 0), (other, theirs, 1)):
         stroke(each, panel, (index, 5, 5))
         each.click(panel.buttons["Save…"])

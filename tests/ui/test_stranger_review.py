@@ -13,7 +13,7 @@ def test_one_click_restores_a_stranger_and_a_project_keeps_that(
     assert not user.layer("refine").data[6].any()
     user.click(correct.buttons["Absent"])
     restored = user.layer("refine").data[6].copy()
-    assert restored.any() and user.states()[6] == ""
+    assert restored.any() and user.states()[6] == "changed"
 
     correct.saver.save(tmp_path / "work.coseg")
     user.wait()

@@ -40,6 +40,8 @@ class Classifier(NamedTuple):
     trust: float
     """From 0 to 1, the weight of the prior's logit."""
     threshold: float = 0.0
+    prior_error: float = 1.0
+    """How wrong the examples have shown the prior to be, as 1 - IoU."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from napari_coseg.arrays import Packed
 
-LEAST_TRUSTED = 0.55
+LEAST_TRUSTED = 0.35
 """Masks whose confidence averages less than this need a stroke before they can be used."""
 NOT_TRUSTED = (
     "These masks are not to be trusted: it is unclear what to mask in such images. "

@@ -87,9 +87,15 @@ def parse_learned(content: bytes, path: Path) -> Learned:
                 *(tensor(f"classifier.{place}.{name}.{part}", *shape) for part, shape in parts)
             )
         trust, threshold = float(entry["trust"]), float(entry["threshold"])
-        if not (0 <= trust <= 1 and math.isfinite(threshold) and classes[0] == OBJECT):
+        error = float(entry["prior_error"])
+        if not (
+            0 <= trust <= 1
+            and 0 <= error <= 1
+            and math.isfinite(threshold)
+            and classes[0] == OBJECT
+        ):
             raise ValueError("a classifier's numbers are out of range")
-        return Classifier(perceptrons, classes, trust, threshold)
+        return Classifier(perceptrons, classes, trust, threshold, error)
 
     try:
         tensors = load(content)

@@ -46,13 +46,18 @@ def as_drawn(context: Context, index: int) -> "Example":
 def example(context: Context, index: int) -> "Example":
     """Return an example whose labels include what its marks select.
 
-    Where the prior is useless, there is no mask to mend, and the strokes stand alone.
+    Where the prior is useless, there is no mask to mend, and each stroke selects on its own.
     """
     drawn, given = as_drawn(context, index), marks.teaching(context, index)
     is_trusted = verdict(context, routing.kind_of(context, index)).trust > 0.5
-    if drawn.is_mask or not (is_trusted or given.boxes):
+    if drawn.is_mask:
         return drawn
-    selected = _selected(context, index, given)
+    if is_trusted or given.boxes:
+        selected = _selected(context, index, given)
+    elif context.settings.strokes.select_objects:
+        selected = mending.outlined_objects(context, index, given)
+    else:
+        return drawn
     return drawn._replace(labels=np.where(drawn.strokes > 0, drawn.strokes, selected))
 
 

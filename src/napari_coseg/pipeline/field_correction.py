@@ -38,6 +38,8 @@ def after(
     """Apply a classifier on top of earlier ones, whose further classes keep their pixels."""
     total = np.sum(list(before.values()), axis=0).clip(0, 1)
     by_class = descriptions.classify(context, index, classifier, total)
+    prior = resize(total, shape_of(by_class[OBJECT]))
+    by_class = stages.restraint.within_reason(prior, by_class, classifier.prior_error)
     unnamed = by_class[OBJECT]
     for number in before.keys() - {OBJECT}:
         share = resize(before[number] / np.maximum(total, 1e-3), shape_of(unnamed)).clip(0, 1)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from napari_coseg.stages.mending import Mask
     from napari_coseg.stages.selection import View
 
+_LARGE_WINDOW = 512
 _WINDOW = 14
 """A field is looked at in windows of this many object widths."""
 
@@ -53,6 +54,14 @@ def boxed_objects(context: Context, index: int, boxes: Sequence[Box]) -> Ints:
         place, meant = found[position]
         labels[place][meant > 0.5] = position + 1 if boxes[position].number >= OBJECT else 0
     return labels
+
+
+def outlined_objects(context: Context, index: int, given: marks.Marks) -> Bytes:
+    """Return as strokes the whole objects under some marks, whatever any mask says of them."""
+    image = kinds.detail_image(context, index)
+    strokes = marks.as_strokes(context, index, given, shape_of(image))
+    side = None if max(image.shape) < 2 * _LARGE_WINDOW else _LARGE_WINDOW
+    return stages.mending.outlined_objects(image, strokes, side, _viewer(context))
 
 
 def on_edges(context: Context, index: int, probability: Floats) -> Floats:

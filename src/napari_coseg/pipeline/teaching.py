@@ -1,5 +1,6 @@
 """Fit the pixel classifier to a group's examples."""
 
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -48,14 +49,17 @@ def classifier(context: Context, kind: Kind, classes: tuple[int, ...]) -> Classi
         steps=_QUICK_STEPS if context.quick else _STEPS,
         progress=context.progress,
     )
-    if not verdict.has_masks or verdict.trust == 1:
+    fitted = fitted._replace(prior_error=verdict.prior_error)
+    if verdict.trust > 0.9 or context.quick:
         return fitted
+    shown = (examples.example(context, index).labels >= OBJECT for index in chosen)
+    area = fmean([float(one.mean()) for one in shown if one.any()] or [0.0])
     others = [i for i in routing.sample(context, kind) if i not in examples.chosen(context, kind)]
     answers = []
     for index in others[:_CALIBRATING]:
         by_class = descriptions.classify(context, index, fitted, examples.untaught(context, index))
         answers.append(np.sum(list(by_class.values()), axis=0))
-    return stages.classifier.calibrated(fitted, answers, verdict.area)
+    return stages.classifier.calibrated(fitted, answers, area)
 
 
 def _most_telling(context: Context, kind: Kind) -> list[int]:

@@ -20,10 +20,12 @@ from napari_coseg.document.learned import Classifier, Perceptron
 from napari_coseg.progress import Progress, silent
 from napari_coseg.stages.pixel_features import Description
 
+_THRESHOLD_SLOPE, _THRESHOLD_OFFSET = 0.65, -1.9
+"""Of the threshold, against the logit that is typical of the object's strokes."""
 HIDDEN = 32
 _BATCH = 512
-_THRESHOLDS = -3.0, -0.5
-"""The range of logits in which a classifier that masks have taught puts its outlines."""
+_MASK_THRESHOLD, _MOST_LOWERED = -0.5, -2.5
+"""In logits. Without a prior, a classifier that masks have taught finds too little elsewhere."""
 _SHARPNESS = 1.6
 """The noise of training leaves the perceptrons less sure than they have reason to be."""
 
@@ -97,13 +99,18 @@ def fit(
             features, targets, pixels.weights, len(classes), schedule, steps
         )
     if from_masks or not (pixels.labels >= OBJECT).any():
-        return Classifier(perceptrons, classes, trust)
+        return Classifier(perceptrons, classes, trust, (1 - trust) * _MASK_THRESHOLD * from_masks)
     # The rarer the object, the higher its strokes score against the unmarked pixels, and the
     # higher its outline lies (Elkan and Noto 2008).
     stroked = pixels.labels >= OBJECT
     scores = [_on_pixels(one, pixels.features[name][stroked]) for name, one in perceptrons.items()]
-    typical = float(np.median(np.mean(scores, axis=0) + offsets[stroked]))
-    return Classifier(perceptrons, classes, trust, threshold=(1 - trust) * (0.65 * typical - 1.9))
+    typical = float(np.quantile(np.mean(scores, axis=0) + offsets[stroked], 0.6))
+    return Classifier(
+        perceptrons,
+        classes,
+        trust,
+        threshold=(1 - trust) * (_THRESHOLD_SLOPE * typical + _THRESHOLD_OFFSET),
+    )
 
 
 def calibrated(classifier: Classifier, answers: Sequence[Array], area: float) -> Classifier:
@@ -114,8 +121,8 @@ def calibrated(classifier: Classifier, answers: Sequence[Array], area: float) ->
     if not answers:
         return classifier
     levels = [np.quantile(one[::2, ::2], 1 - area) for one in answers]
-    threshold = np.clip(logit(np.clip(np.median(levels), 1e-4, 0.5)) / _SHARPNESS, *_THRESHOLDS)
-    return classifier._replace(threshold=(1 - classifier.trust) * float(threshold))
+    change = max(_MOST_LOWERED, float(logit(np.clip(np.median(levels), 1e-4, 0.5))) / _SHARPNESS)
+    return classifier._replace(threshold=classifier.threshold + (1 - classifier.trust) * change)
 
 
 @torch.inference_mode()

@@ -40,10 +40,10 @@ class Verdict(NamedTuple):
     votes: float
     """How much has been stroked, counted in short strokes."""
     stroked_images: int
+    prior_error: float
+    """One less the IoU of the prior on the masks; 1 if there are strokes, which cannot tell."""
     only_confirm: bool
     """Whether they are strokes that the prior has right already, and so have nothing to teach."""
-    area: float
-    """The share of an image that the masks' objects cover."""
 
 
 def judge(examples: Sequence[Example]) -> Verdict:
@@ -58,9 +58,9 @@ def judge(examples: Sequence[Example]) -> Verdict:
                 if not is_click:  # A click is always aimed at a mistake.
                     labelling[is_object] += vote * np.array([1 - right, right])
     trust = _trust_by_masks(masks) if masks else _trust_by_strokes(labelling)
+    error = 1 - fmean(map(_overlap, masks)) if masks and not stroked else 1.0
     is_plain = not masks and all(one.labels.max() <= OBJECT for one in stroked)
-    area = fmean([float(np.mean(one.labels >= OBJECT)) for one in masks] or [0.0])
-    return Verdict(trust, bool(masks), votes, len(stroked), is_plain and wrong < 0.3, area)
+    return Verdict(trust, bool(masks), votes, len(stroked), error, is_plain and wrong < 0.3)
 
 
 def choose_pixels(example: Example, verdict: Verdict, share: float) -> tuple[Ints, Floats]:
@@ -86,13 +86,14 @@ def choose_pixels(example: Example, verdict: Verdict, share: float) -> tuple[Int
 
 def _trust_by_masks(masks: Sequence[Example]) -> float:
     """A prior is useless only if its mistakes are large, beside both the object and the image."""
-    ious, mistakes = [], []
-    for one in masks:
-        found, wanted = one.prior >= 0.5, one.labels >= OBJECT
-        ious.append(np.count_nonzero(found & wanted) / np.count_nonzero(found | wanted))
-        mistakes.append(np.mean(found != wanted))
-    by_overlap = np.interp(np.mean(ious), (0.2, 0.6), (0, 1))
-    return float(max(by_overlap, np.interp(np.mean(mistakes), (0.01, 0.03), (1, 0))))
+    by_overlap = np.interp(fmean(map(_overlap, masks)), (0.2, 0.6), (0, 1))
+    mistakes = fmean(float(np.mean((one.prior >= 0.5) != (one.labels >= OBJECT))) for one in masks)
+    return float(max(by_overlap, np.interp(mistakes, (0.01, 0.03), (1, 0))))
+
+
+def _overlap(mask: Example) -> float:
+    found, wanted = mask.prior >= 0.5, mask.labels >= OBJECT
+    return np.count_nonzero(found & wanted) / np.count_nonzero(found | wanted)
 
 
 def _trust_by_strokes(votes: Floats) -> float:
@@ -104,7 +105,7 @@ def _trust_by_strokes(votes: Floats) -> float:
     if not votes.sum(1).all():
         return 1.0
     agreement = np.mean(votes[:, 1] / votes.sum(1))
-    by_chance = np.interp(agreement, (0.1, 0.3, 0.7, 0.88), (0, 1, 1, 0))
+    by_chance = np.interp(agreement, (0.1, 0.3, 0.8, 0.92), (0, 1, 1, 0))
     return float(1 - by_chance * np.interp(votes.sum(), (3, _FULL_VOTES), (0, 1)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from napari_coseg.arrays import Bools, Bytes, Floats, Shape, shape_of
+from napari_coseg.arrays import Bools, Bytes, Floats, Shape, resize, shape_of
 from napari_coseg.document.annotations import Box
 from napari_coseg.document.labels import BACKGROUND, OBJECT, UNMARKED
 from napari_coseg.stages import selection
@@ -21,6 +21,8 @@ _LEAST_WRONG = 12
 """A stroke mends if this many of its pixels are wrong, or a third of them."""
 _RIM = 0.3
 """An object's rim is what lies less than this share as deep inside it as its middle."""
+_MOST_OUTLINED, _SURE = 12, 0.7
+"""How many strokes of an image are outlined, and the score that SAM must give its guess."""
 _SMALLEST_WINDOW = 128
 
 
@@ -90,6 +92,39 @@ def mend(
         wrong = (strokes == number) & (mask.of(number) < 0.5)
         _set(mask, wrong.astype(np.float32), number)
     return mask
+
+
+def outlined_objects(
+    image: Bytes, strokes: Bytes, side: int | None, view: Callable[[Bytes], View]
+) -> Bytes:
+    """Return as strokes the objects that SAM is sure of under some strokes, each with a rim of
+    background. Vessels and other things without a whole outline give none."""
+    labels = np.zeros_like(strokes)
+    marks = [mark for mark in _separate(strokes) if mark.number != BACKGROUND]
+    for number, place, pixels in marks[:_MOST_OUTLINED]:
+        mark = np.zeros(strokes.shape, bool)
+        mark[place] = pixels
+        window = window_around(place, shape_of(image), side)
+        own, others = mark[window], (strokes[window] != UNMARKED) & (strokes[window] != number)
+        answer = selection.guesses(view(image[window]), own, others)
+        for score, logits in sorted(
+            zip(answer.scores.tolist(), answer.logits.numpy(), strict=True), key=lambda x: -x[0]
+        ):
+            found = resize(logits, shape_of(own)) > 0
+            if (
+                score > _SURE
+                and found[own].mean() > 0.9
+                and found[others].sum() <= 0.03 * others.sum()
+            ):
+                away = cv2.distanceTransform((~found).view(np.uint8), cv2.DIST_L2, 3)
+                rim = (
+                    (away > 2)
+                    & (away < 4 + 0.1 * np.sqrt(found.sum()))
+                    & (labels[window] == UNMARKED)
+                )
+                labels[window][rim], labels[window][found] = BACKGROUND, number
+                break
+    return labels
 
 
 def in_box(

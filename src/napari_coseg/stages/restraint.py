@@ -13,6 +13,7 @@ from napari_coseg.stages.examples import Example
 
 _MOST_REMOVED, _MOST_ADDED = 0.65, 1.2
 """Of another image's mask, on the word of one stroke."""
+_REASONABLE = 1.0, 1.8
 _SURE = 0.75
 
 
@@ -42,6 +43,20 @@ def is_wrecked(before: Floats, after: Floats, strokes: Support) -> bool:
         return False
     area, change = np.mean(before >= 0.5), np.mean(after >= 0.5) - np.mean(before >= 0.5)
     return bool(area and not -_MOST_REMOVED < change / area < _MOST_ADDED)
+
+
+def within_reason(prior: Floats, by_class: Mapping[int, Floats], error: float) -> dict[int, Floats]:
+    """Fall back on the prior where far more is changed than the examples have shown to be wrong.
+
+    Such an image is unlike the examples. `error` is one less the prior's IoU on those.
+    """
+    total = np.sum(list(by_class.values()), axis=0)
+    old, new = prior >= 0.5, total >= 0.5
+    change = np.count_nonzero(old != new) / max(1, np.count_nonzero(old | new))
+    kept = float(np.interp(change / (error + 0.03), _REASONABLE, (1, 0)))
+    if kept == 1 or len(by_class) > 1:
+        return dict(by_class)
+    return {OBJECT: prior + kept * (total - prior)}
 
 
 def without_specks(by_class: Mapping[int, Floats], prior: Floats) -> dict[int, Floats]:

@@ -37,7 +37,7 @@ def join(paths: Sequence[Path], open_file: Callable[[Path], ImageGroup]) -> dict
         rest, place = _split(path.stem)
         if path.suffix.lower() in _SUFFIXES and ("C" in place or len(place) > 1):
             sets.setdefault((path.parent, rest, "".join(place)), {})[path] = place
-    volumes = {}
+    volumes: dict[Path, Volume] = {}
     for (folder, rest, _), places in sets.items():
         volume = _joined(rest or folder.name, places, open_file) if len(places) > 1 else None
         volumes |= dict.fromkeys(places, volume) if volume else {}
