@@ -5,7 +5,7 @@ from napari_coseg.settings import OPTIONS, PRESETS
 INTRODUCTION = """# Settings
 
 Give any setting as `--set STAGE.FIELD=VALUE`, as `cosegment(..., set={"stage.field": value})`, in
-the stage widgets, or in a JSON file for `--settings`. Such a file may be partial:
+the widgets, or in a JSON file for `--settings`. Such a file may be partial:
 
 ```json
 {"mvsgc": {"lam": 30}, "views": {"use": ["texton", "deep"]}}

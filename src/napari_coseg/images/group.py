@@ -216,11 +216,11 @@ def from_arrays(
 
 def _plain_axes(shape: tuple[int, ...], *, stacked: bool, what: str = "The stack") -> str:
     """Name the axes that need no telling. Three or four columns are far more likely a colour."""
-    image = shape[1:] if stacked else shape
+    lead, image = ("I", shape[1:]) if stacked else ("", shape)
     if len(image) == 2 and not (stacked and image[1] in (3, 4)):
-        return "I" * stacked + "YX"
+        return f"{lead}YX"
     if len(image) == 3 and image[2] in (1, 3, 4):
-        return "I" * stacked + "YXS"
+        return f"{lead}YXS"
     raise CosegError(
         f"{what} has shape {shape}, but a stack is (N, Y, X) or (N, Y, X, 3), and an image in a "
         "list is (Y, X) or (Y, X, 3). Put a single image in a list, or name the axes, as in TCYX."

@@ -15,6 +15,8 @@ from napari_coseg.pipeline.routing import Kind
 if TYPE_CHECKING:
     from napari_coseg.stages.examples import Example, Verdict
 
+_TOLERANCES = {Kind.PHOTO: 0.06, Kind.FIELD: 0.012}
+"""Photos differ more from each other, so one that the prior gets wrong says less of the rest."""
 MOST_EXAMPLES = 64
 """The most images, stroked ones before locked ones, that teach the rest."""
 
@@ -32,7 +34,8 @@ def chosen(context: Context, kind: Kind) -> tuple[int, ...]:
 @group_step("strokes")
 def verdict(context: Context, kind: Kind) -> "Verdict":
     """Return what the examples show as a whole."""
-    return stages.examples.judge([as_drawn(context, index) for index in chosen(context, kind)])
+    drawn = [as_drawn(context, index) for index in chosen(context, kind)]
+    return stages.examples.judge(drawn, _TOLERANCES[kind])
 
 
 def as_drawn(context: Context, index: int) -> "Example":

@@ -86,7 +86,20 @@ def is_flat(image: Bytes) -> bool:
 
 
 def detect(image: Bytes) -> Floats:
-    """Return the (Y, X) saliency in 0..1 of a (Y, X, 3) uint8 image. A flat image has none."""
+    """Find what stands out by its colour, with no trained model. A flat image has nothing.
+
+    Parameters
+    ----------
+    image : (Y, X, 3) uint8
+
+    Returns
+    -------
+    (Y, X) in 0..1.
+
+    Examples
+    --------
+    >>> mask = detect(image) > 0.5
+    """
     small = resize(image, shrunk(shape_of(image), 40_000))
     labels = superpixels.segment(small, count=220, compactness=15)
     lab = superpixels.to_lab(small)

@@ -36,9 +36,21 @@ def lead(depth: Array, prior: Floats) -> float:
 
 
 def depth_saliency(depth: Array, prior: Floats, *, large_is_near: bool) -> Floats:
-    """Return a factor in 0..1 for `prior`: low for what lies well behind the salient object.
+    """Return a factor for a prior that is low for what lies well behind the salient object.
 
-    Holes get 1, since nothing is known against them.
+    Parameters
+    ----------
+    depth : (y, x), in any unit. Its holes get the factor 1, since nothing is known against them.
+    prior : (Y, X) in 0..1
+    large_is_near : true for disparity, and false for distance
+
+    Returns
+    -------
+    (Y, X) in 0..1.
+
+    Examples
+    --------
+    >>> saliency = prior * depth_saliency(millimetres, prior, large_is_near=False)
     """
     ranks = resize(ranked(depth), shape_of(prior), labels=True)
     far = 1 - ranks if large_is_near else ranks

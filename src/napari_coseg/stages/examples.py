@@ -46,8 +46,11 @@ class Verdict(NamedTuple):
     """Whether they are strokes that the prior has right already, and so have nothing to teach."""
 
 
-def judge(examples: Sequence[Example]) -> Verdict:
-    """Compare the examples with the prior."""
+def judge(examples: Sequence[Example], tolerance: float) -> Verdict:
+    """Compare the examples with the prior.
+
+    A prior is never given up for mistakes that cover less than the share `tolerance` of an image.
+    """
     masks = [one for one in examples if one.is_mask and one.labels.max() >= OBJECT]
     stroked = [one for one in examples if not one.is_mask]
     votes, wrong, labelling = 0.0, 0.0, np.zeros((2, 2))
@@ -57,7 +60,7 @@ def judge(examples: Sequence[Example]) -> Verdict:
                 votes, wrong = votes + vote, wrong + vote * (1 - right)
                 if not is_click:  # A click is always aimed at a mistake.
                     labelling[is_object] += vote * np.array([1 - right, right])
-    trust = _trust_by_masks(masks) if masks else _trust_by_strokes(labelling)
+    trust = _trust_by_masks(masks, tolerance) if masks else _trust_by_strokes(labelling)
     error = 1 - fmean(map(_overlap, masks)) if masks and not stroked else 1.0
     is_plain = not masks and all(one.labels.max() <= OBJECT for one in stroked)
     return Verdict(trust, bool(masks), votes, len(stroked), error, is_plain and wrong < 0.3)
@@ -84,11 +87,11 @@ def choose_pixels(example: Example, verdict: Verdict, share: float) -> tuple[Int
     return places, np.repeat(weights / count, count)
 
 
-def _trust_by_masks(masks: Sequence[Example]) -> float:
+def _trust_by_masks(masks: Sequence[Example], tolerance: float) -> float:
     """A prior is useless only if its mistakes are large, beside both the object and the image."""
     by_overlap = np.interp(fmean(map(_overlap, masks)), (0.2, 0.6), (0, 1))
     mistakes = fmean(float(np.mean((one.prior >= 0.5) != (one.labels >= OBJECT))) for one in masks)
-    return float(max(by_overlap, np.interp(mistakes, (0.01, 0.03), (1, 0))))
+    return float(max(by_overlap, np.interp(mistakes, (tolerance, 2 * tolerance), (1, 0))))
 
 
 def _overlap(mask: Example) -> float:
@@ -99,14 +102,19 @@ def _overlap(mask: Example) -> float:
 def _trust_by_strokes(votes: Floats) -> float:
     """`votes` is (2, 2): on the background and on the object, against the prior and for it.
 
-    Strokes that all agree confirm the prior, and strokes that all disagree only mend it. Many that
-    agree by chance, on both sides, label the image at large, and show the prior to be useless.
+    Strokes that all disagree with the prior only mend it. Many that agree in part label the image
+    at large, and show the prior to be useless if it covers much background or misses most of the
+    object. Even a good prior misses thin parts, so more is forgiven on the object.
     """
     if not votes.sum(1).all():
         return 1.0
-    agreement = np.mean(votes[:, 1] / votes.sum(1))
-    by_chance = np.interp(agreement, (0.1, 0.3, 0.8, 0.92), (0, 1, 1, 0))
-    return float(1 - by_chance * np.interp(votes.sum(), (3, _FULL_VOTES), (0, 1)))
+    on_background, on_object = votes[:, 1] / votes.sum(1)
+    is_right = np.interp(on_background, (0.6, 0.85), (0, 1)) * np.interp(
+        on_object, (0.25, 0.5), (0, 1)
+    )
+    is_mended = np.interp((on_background + on_object) / 2, (0.1, 0.25), (1, 0))
+    evidence = np.interp(votes.sum(), (3, _FULL_VOTES), (0, 1))
+    return float(1 - evidence * (1 - max(is_right, is_mended)))
 
 
 def _strokes(marks: Bools, is_right: Bools) -> Iterator[tuple[float, bool, float]]:

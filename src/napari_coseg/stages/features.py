@@ -21,6 +21,11 @@ def extract(image: Bytes, *, backbone: str = DEFAULT_BACKBONE, patches: int = 43
     Returns
     -------
     (y, x, layers, channels) float16, the deepest layer last.
+
+    Examples
+    --------
+    >>> extract(np.zeros((300, 400, 3), np.uint8)).shape
+    (18, 24, 4, 384)
     """
     network = backbones.backbone(backbone)
     rows, columns = backbones.grid_for(*shape_of(image), patches)

@@ -41,7 +41,21 @@ class GroupVotes(NamedTuple):
 
 
 def votes(image: Floats, least_contrast: float = 0.0) -> Floats:
-    """Return how much of a (Y, X, 3) float image is trusted to hold objects of each of OCTAVES."""
+    """Let the field network vote on the width of an image's objects.
+
+    Parameters
+    ----------
+    image : (Y, X, 3) float32, in any range
+    least_contrast : as for `field.normalise`
+
+    Returns
+    -------
+    For each of OCTAVES, how much of the image is trusted to hold objects of that width.
+
+    Examples
+    --------
+    >>> width = typical_width(votes(image))
+    """
     total = np.zeros(len(OCTAVES))
     for scale, part in _probes(image, least_contrast):
         maps = field.predict(part)

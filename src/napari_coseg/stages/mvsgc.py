@@ -72,6 +72,10 @@ def fit(
     clusters : K
     seed : picks the first centroid of each cluster that no class starts
     random_start : start every cluster from a random point, not from the side information
+
+    Examples
+    --------
+    >>> labels = fit(views, side).predict(views, side)
     """
     parts = [*views, _one_hot(side, max(2, int(side.max())))]
     lengths = np.array([np.sqrt(np.einsum("ij,ij->i", p, p)).sum(dtype=float) for p in parts])

@@ -39,9 +39,21 @@ class Encoding(NamedTuple):
 
 @torch.inference_mode()
 def look(image: Bytes, features: Floats, head: Head | None = None) -> Encoding:
-    """Look at one (Y, X, 3) uint8 image, given its `features.extract` by dinov2-small.
+    """Encode one image, before the others of its group have a say.
 
-    `head` is the network that looks, by default the saliency head with fusion-dino.
+    Parameters
+    ----------
+    image : (Y, X, 3) uint8
+    features : its `features.extract` by dinov2-small
+    head : the network that encodes; by default the saliency head with fusion-dino
+
+    Returns
+    -------
+    What `summarise` and `predict` take.
+
+    Examples
+    --------
+    >>> encoding = look(image, features.extract(image))
     """
     head = head or default_head(True)
     batch = torch.from_numpy(features).to(device())[None].float()
@@ -53,7 +65,18 @@ def look(image: Bytes, features: Floats, head: Head | None = None) -> Encoding:
 
 @torch.inference_mode()
 def summarise(encodings: Sequence[Encoding], rounds: int = 2) -> Summary:
-    """Summarise a group by prototypes: of what is salient, then in rounds of what proves common."""
+    """Summarise a group by prototypes, first of what is salient and then of what proves common.
+
+    Parameters
+    ----------
+    encodings : from `look`, of up to about REFERENCES images
+    rounds : how often the summary is made again from the masks that it gives
+
+    Examples
+    --------
+    >>> group = summarise(encodings)
+    >>> probability = predict(encodings[0], image.shape[:2], group=group, own=0)
+    """
     group = _stack(
         [commonness.summarise(encoding.descriptors, encoding.saliency) for encoding in encodings]
     )
@@ -78,6 +101,14 @@ def predict(
     shape : height and width of the result
     group : from `summarise`; without it the image is taken alone
     own : this image's place among the summarised ones, so that it does not vote for itself
+
+    Returns
+    -------
+    (Y, X) float32 in 0..1.
+
+    Examples
+    --------
+    >>> mask = predict(encoding, image.shape[:2]) > 0.5
     """
     return as_map(F.interpolate(_logits(encoding, group, own), shape, mode="bilinear").sigmoid())
 

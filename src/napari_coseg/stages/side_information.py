@@ -32,6 +32,14 @@ def label(
     saliency : (Y, X) in 0..1
     superpixels : (y, x) numbered from 0
     thresholds : background at most the first, foreground at least the second; None is adaptive
+
+    Returns
+    -------
+    (N,) uint8, a label for each superpixel.
+
+    Examples
+    --------
+    >>> as_image = label(saliency, superpixels)[superpixels]
     """
     scores = means(saliency, superpixels)
     low, high = thresholds or adaptive_thresholds(saliency, scores)

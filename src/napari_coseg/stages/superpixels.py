@@ -16,7 +16,22 @@ def to_lab(image: Bytes) -> Floats:
 
 
 def segment(image: Bytes, *, count: int = 330, compactness: float = 12.0) -> Ints:
-    """Cut a (Y, X, 3) uint8 image into about `count` superpixels, numbered from 0 without gaps."""
+    """Cut an image into superpixels.
+
+    Parameters
+    ----------
+    image : (Y, X, 3) uint8
+    count : about how many to make
+    compactness : high gives squares, and low follows colour edges closely
+
+    Returns
+    -------
+    (Y, X) labels from 0, without gaps.
+
+    Examples
+    --------
+    >>> superpixels = segment(image, count=300)
+    """
     lab = to_lab(image)
     labels: Ints = slic(
         lab,

@@ -63,9 +63,22 @@ def bag_of_words(descriptors: Floats, words: Floats, superpixels: Ints) -> Float
 
 
 def max_pool(features: Floats, superpixels: Ints) -> Floats:
-    """Return (superpixels, channels) maxima of (y, x, channels) features: rows of length 1.
+    """Describe each superpixel by the maxima of the three cells that it overlaps most.
 
-    A superpixel takes the three cells that it overlaps most, unless it barely touches them.
+    A cell that it barely touches does not count.
+
+    Parameters
+    ----------
+    features : (y, x, channels), at any resolution
+    superpixels : (Y, X), numbered from 0
+
+    Returns
+    -------
+    (superpixels, channels), in rows of length 1.
+
+    Examples
+    --------
+    >>> view = max_pool(features.extract(image)[:, :, -1], superpixels)
     """
     rows, columns, channels = features.shape
     cells = np.arange(rows * columns).reshape(rows, columns)

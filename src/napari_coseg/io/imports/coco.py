@@ -24,7 +24,7 @@ def read(files: list[Path], imported: Imported) -> None:
 
 
 def _read_one(path: Path, content: dict[str, Any], imported: Imported) -> None:
-    names = {str(one["id"]): str(one["name"]) for one in content["categories"]}
+    names = {str(one["id"]): str(one["name"] or one["id"]) for one in content["categories"]}
     indices = _match(path, content["images"], imported)
     by_image: dict[str, list[dict[str, Any]]] = {str(one["id"]): [] for one in content["images"]}
     for annotation in content["annotations"]:

@@ -43,7 +43,7 @@ class Imported:
 
     def class_number(self, name: str | None) -> int:
         """Return the number of the class of this name, which is added if it is new."""
-        name = name or self.class_names.get(OBJECT, default_name(OBJECT))
+        name = " ".join((name or "").split()) or self.class_names.get(OBJECT, default_name(OBJECT))
         for number, known in self.class_names.items():
             if known == name:
                 return number
@@ -84,6 +84,8 @@ class Imported:
 def check_inside(points: Any, shape: Shape) -> None:
     """Raise an error unless (N, 2) points in (x, y) lie on an image of this shape."""
     shares = np.array(points, float) / shape[::-1]
+    if not np.isfinite(shares).all():
+        raise ValueError("an outline has a coordinate that is not a number")
     if not ((shares >= -_OVERHANG) & (shares <= 1 + _OVERHANG)).all():
         raise ValueError(
             f"an outline lies outside its image of {shape[1]} x {shape[0]} pixels, "

@@ -47,11 +47,11 @@ def _names_in_yaml(path: Path) -> dict[int, str]:
     with reading(path, "YOLO's data.yaml"):
         try:
             # Every value is read as text, so that a class can be called "no" or "01".
-            names = yaml.load(path.read_bytes(), yaml.BaseLoader)["names"]
+            names = (yaml.load(path.read_bytes(), yaml.BaseLoader) or {})["names"]
         except yaml.YAMLError as error:
             raise ValueError(" ".join(str(error).split())) from error
         pairs = enumerate(names) if isinstance(names, list) else names.items()
-        return {int(number): name.strip() for number, name in pairs}
+        return {int(number): name.strip() or str(number) for number, name in pairs}
 
 
 def _read(

@@ -48,7 +48,8 @@ def volume_of(layer: Layer, axes: str | None = None) -> Volume:
     """Return a layer's raw values with its scale, and with these axes or else its labels' own."""
     data, told = data_of(layer), parse_axes(axes) if axes else _labelled_axes(layer)
     if not isinstance(data, ImageStack):
-        told += "S" * (layer.rgb and len(told) == layer.ndim)
+        if layer.rgb and len(told) == layer.ndim:
+            told += "S"
         return Volume(data, told, layer.name, None, None, *_steps(layer, told))
     volume = _own_volume(data) or _stacked(data, layer.name)
     if len(told) != layer.ndim or set(told[:-2]) - set("ITZ"):

@@ -7,7 +7,7 @@ import numpy as np
 from magicgui import widgets
 from napari.layers import Image, Layer
 
-from napari_coseg.errors import CosegError
+from napari_coseg.errors import CosegError, counted
 from napari_coseg.images.group import ImageGroup, from_volume
 from napari_coseg.images.volume import LazyArray, Volume, parse_channels
 from napari_coseg.io.readers import open_group
@@ -53,7 +53,7 @@ class CombineWidget(Panel):
         everything = self.session.viewer.layers
         selected = [x for x in everything if isinstance(x, Image) and x in everything.selection]
         if len(selected) < least:
-            raise CosegError(f"Select at least {least} image layer{'s' * (least > 1)} in the list.")
+            raise CosegError(f"Select at least {counted(least, 'image layer')} in the list.")
         return selected
 
     def _add(self, group: ImageGroup, name: str) -> Layer:
