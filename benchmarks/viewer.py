@@ -1,4 +1,4 @@
-"""How quickly a real napari window answers: sliders, strokes, and stepping through large photos.
+"""How quickly a real napari window answers: sliders, clicks, object edits, and stepping through large photos.
 
 Usage: python benchmarks/viewer.py FOLDER [--large N]
 
@@ -19,7 +19,9 @@ from common import print_table, wait_for
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
+from napari_coseg.io.imports import read_annotations
 from napari_coseg.ui import review
+from napari_coseg.ui.object_tools import tools_of
 from napari_coseg.ui.session import session_of
 
 
@@ -51,11 +53,31 @@ def strokes(session, whole):
         height, width = session.workspace.group[index].shape
 
         def draw(index=index, height=height, width=width):
-            with layer.block_history():
-                for x in np.linspace(0.45, 0.55, 10):
-                    layer.paint((index, height // 2, x * width), 1 + index % 2)
+            place = index, height // 2, width // 2
+            layer.paint(place, 1 if session.workspace.layers["refine"].data[place] else 2)
 
         times.append(response(session, "refine", draw, whole))
+    return np.median(times, axis=0)
+
+
+def object_edits(viewer):
+    """Return the seconds until a deleted one of 5,000 objects has left the layer and the table."""
+    grid = np.arange(1, 71 * 71 + 1, dtype=np.uint32).reshape(71, 71)
+    labels = np.kron(grid, np.pad(np.ones((14, 14), np.uint32), 3))
+    session = session_of(viewer)
+    session.choose(viewer.add_image(np.uint8(200 * (labels > 0))))
+    with session.editing(follow=False) as document:
+        imported = read_annotations([labels], document.group)
+        document.import_annotations(imported.annotations, {})
+    session.run("instances")
+    wait_for(lambda: not session.busy)
+    tools, times = tools_of(session), []
+    for place in range(10, 110, 20):
+        start = time.perf_counter()
+        tools.use("Delete", [(place, place)])
+        shown = time.perf_counter() - start
+        wait_for(lambda: not session.busy)
+        times.append((shown, time.perf_counter() - start))
     return np.median(times, axis=0)
 
 
@@ -78,7 +100,7 @@ def measure(folder, large):
     session = session_of(viewer)
     rows = {"Run": response(session, "refine", lambda: session.run("refine"))}
     rows["Step (second column: with drawing)"] = steps(session)
-    rows["Stroke"] = strokes(session, whole=not large)
+    rows["Click"] = strokes(session, whole=not large)
     session.runs.cancel()
     if not large:
         while session.workspace.document.history.undo():
@@ -99,6 +121,7 @@ def measure(folder, large):
             rows[f"{key}, slowest"] = np.max(
                 [response(session, "masks", c) for c in changes], axis=0
             )
+        rows["Deleting one of 5,041 objects: layer, then table"] = object_edits(viewer)
     columns = "This image (s)", "All images (s)"
     print_table({name: {row: t[i] for row, t in rows.items()} for i, name in enumerate(columns)}, 3)
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB")

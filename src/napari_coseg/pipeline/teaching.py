@@ -59,7 +59,7 @@ def classifier(context: Context, kind: Kind, classes: tuple[int, ...]) -> Classi
     for index in others[:_CALIBRATING]:
         by_class = descriptions.classify(context, index, fitted, examples.untaught(context, index))
         answers.append(np.sum(list(by_class.values()), axis=0))
-    return stages.classifier.calibrated(fitted, answers, area)
+    return stages.classifier.calibrated(fitted, answers, area, is_whole=verdict.has_masks)
 
 
 def _most_telling(context: Context, kind: Kind) -> list[int]:
@@ -85,6 +85,7 @@ def _pixels(
     example = examples.example(context, index)
     places, weights = stages.examples.choose_pixels(example, verdict, share)
     prior, labels = example.prior[tuple(places.T)], example.labels[tuple(places.T)]
+    is_drawn = example.strokes[tuple(places.T)] > 0
     owners = np.zeros(shape_of(example.labels), np.int32)
     tiles = descriptions.tiles(shape_of(owners))
     for number, (tile, kept) in enumerate(tiles):
@@ -97,5 +98,6 @@ def _pixels(
         within = places[own] - tile[:2]
         described = descriptions.describe(context, index, tile, names).items()
         features = {n: stages.classifier.sample(maps, within, tile.shape) for n, maps in described}
-        parts.append(stages.classifier.Pixels(features, prior[own], labels[own], weights[own]))
+        maps = prior[own], labels[own], weights[own], is_drawn[own]
+        parts.append(stages.classifier.Pixels(features, *maps))
     return parts

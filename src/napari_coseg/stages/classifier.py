@@ -14,7 +14,7 @@ from scipy.special import expit, logit, softmax
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_coseg.arrays import Array, Bytes, Floats, Ints, Shape, resize, shape_of
+from napari_coseg.arrays import Array, Bools, Bytes, Floats, Ints, Shape, resize, shape_of
 from napari_coseg.document.labels import OBJECT, UNMARKED
 from napari_coseg.document.learned import Classifier, Perceptron
 from napari_coseg.progress import Progress, silent
@@ -24,7 +24,7 @@ _THRESHOLD_SLOPE, _THRESHOLD_OFFSET = 0.65, -1.9
 """Of the threshold, against the logit that is typical of the object's strokes."""
 HIDDEN = 32
 _BATCH = 512
-_MASK_THRESHOLD, _MOST_LOWERED = -0.5, -2.5
+_MASK_THRESHOLD, _MOST_LOWERED, _MOST_RAISED = -0.5, -2.5, 0.6
 """In logits. Without a prior, a classifier that masks have taught finds too little elsewhere."""
 _SHARPNESS = 1.6
 """The noise of training leaves the perceptrons less sure than they have reason to be."""
@@ -53,6 +53,8 @@ class Pixels(NamedTuple):
     labels: Bytes
     """As in strokes. An unmarked pixel stands for the prior's own answer."""
     weights: Floats
+    is_drawn: Bools
+    """Whether the user's own stroke covers it, and not just what that stroke selects."""
 
 
 def sample(description: Description, places: Ints, shape: Shape) -> Floats:
@@ -98,13 +100,13 @@ def fit(
         perceptrons[name] = _fit_one(
             features, targets, pixels.weights, len(classes), schedule, steps
         )
-    if from_masks or not (pixels.labels >= OBJECT).any():
+    stroked = (pixels.labels >= OBJECT) & pixels.is_drawn
+    if from_masks or not stroked.any():
         return Classifier(perceptrons, classes, trust, (1 - trust) * _MASK_THRESHOLD * from_masks)
     # The rarer the object, the higher its strokes score against the unmarked pixels, and the
     # higher its outline lies (Elkan and Noto 2008).
-    stroked = pixels.labels >= OBJECT
     scores = [_on_pixels(one, pixels.features[name][stroked]) for name, one in perceptrons.items()]
-    typical = float(np.quantile(np.mean(scores, axis=0) + offsets[stroked], 0.6))
+    typical = float(np.median(np.mean(scores, axis=0) + offsets[stroked]))
     return Classifier(
         perceptrons,
         classes,
@@ -113,15 +115,25 @@ def fit(
     )
 
 
-def calibrated(classifier: Classifier, answers: Sequence[Array], area: float) -> Classifier:
-    """Lower a classifier's threshold if, on other images, it finds less than its examples hold.
+def calibrated(
+    classifier: Classifier, answers: Sequence[Array], area: float, *, is_whole: bool
+) -> Classifier:
+    """Move a classifier's threshold so that, on other images, it finds about what examples hold.
 
     One that has learned its examples too well is unsure of everything else.
+
+    Parameters
+    ----------
+    classifier : from `fit`
+    answers : its (Y, X) probabilities on a few other images
+    area : the share of an example that the object covers
+    is_whole : whether the examples show all of it. Otherwise the threshold can only fall.
     """
     if not answers:
         return classifier
-    levels = [np.quantile(one[::2, ::2], 1 - area) for one in answers]
-    change = max(_MOST_LOWERED, float(logit(np.clip(np.median(levels), 1e-4, 0.5))) / _SHARPNESS)
+    level = np.median([np.quantile(one[::2, ::2], 1 - area) for one in answers])
+    change = float(logit(np.clip(level, 1e-4, 1 - 1e-4))) / _SHARPNESS
+    change = max(change, _MOST_LOWERED) if change < 0 else is_whole * min(change / 2, _MOST_RAISED)
     return classifier._replace(threshold=classifier.threshold + (1 - classifier.trust) * change)
 
 

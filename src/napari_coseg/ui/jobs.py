@@ -19,7 +19,7 @@ from napari_coseg.ui.layers.outputs import OUTPUTS
 Fit = tuple[tuple[str, ...], Clustering]
 """The names of the views, and the clustering fitted to them."""
 _NEXT = "Look through the gallery. Under Correct, a click mends what is wrong."
-_SEE_CHANGES = "The gallery marks them, and Undo takes it back."
+_SEE_CHANGES = "The gallery shows which, and Undo takes it back."
 _NOTICEABLE = 0.03
 """A mask has changed if this share of its pixels has."""
 

@@ -97,11 +97,12 @@ class ObjectTools(QObject):
         if tool in ("", "Paint") or (tool != "Cut" and moved > _CLICK_REACH):
             return
         try:
-            self._use(tool, [(round(y), round(x)) for y, x in line])
+            self.use(tool, [(round(y), round(x)) for y, x in line])
         except CosegError as error:
             self._session.tell(str(error), failed=True)
 
-    def _use(self, tool: str, line: list[Point]) -> None:
+    def use(self, tool: str, line: list[Point]) -> None:
+        """Use a tool on the image on screen, along (y, x) points: one for a click."""
         workspace = self._session.chosen()
         if self._session.state("refine") != "up to date":
             raise CosegError("The masks are being made, or are out of date. Wait, or press Run.")
