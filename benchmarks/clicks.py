@@ -75,7 +75,8 @@ def convpaint(pipeline):
             return [np.full(one.shape, numbers == {2}) for one in strokes]
         model = ConvpaintModel("vgg")
         model.set_params(channel_mode="rgb")
-        model.train(images, strokes)
+        marked = [index for index, one in enumerate(strokes) if one.any()]
+        model.train([images[index] for index in marked], [strokes[index] for index in marked])
         return [np.squeeze(model.segment(image)) == 2 for image in images]
 
     return masks

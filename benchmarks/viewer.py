@@ -1,4 +1,4 @@
-"""How quickly a real napari window answers: sliders, clicks, object edits, and stepping through large photos.
+"""How quickly a real napari window answers sliders, clicks, object edits and steps.
 
 Usage: python benchmarks/viewer.py FOLDER [--large N]
 

@@ -229,3 +229,11 @@ def test_a_mask_without_a_zero_is_ambiguous():
     mask = blobs(2)[0] > 0
     with pytest.raises(CosegError, match="which of its values, 1 to 2, is the background"):
         read_annotations([mask + 1], from_arrays([mask]))
+
+
+@pytest.mark.parametrize("form", ["png", "labels"])
+def test_class_maps_of_an_earlier_export_do_not_stay_behind(tmp_path, form):
+    group, path, _, mask = exported(tmp_path, form)
+    assert read_annotations(path, group).class_names == NAMES
+    export(Labelled(group, {0: np.uint8(mask > 0).copy}), form, path)
+    assert read_annotations(path, group).annotations[0].imported.highest == 1

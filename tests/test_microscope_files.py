@@ -185,3 +185,13 @@ def test_nothing_is_skipped_in_silence(coseg, folder, tmp_path):
 def test_escape_codes_in_a_name_do_not_reach_the_terminal(coseg, tmp_path):
     errors = coseg("run", tmp_path / "a\x1b[2Jb.png", "-o", tmp_path / "out")[2]
     assert ("\x1b" in errors, r"a\x1b[2Jb.png" in errors) == (False, True)
+
+
+def test_series_with_different_axes_reopen_as_they_were_read(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+        for axes, shape in (("TYX", (2, 8, 9)), ("ZYX", (5, 8, 9)), ("YX", (8, 9))):
+            file.write(np.zeros(shape, np.uint8), metadata={"axes": axes})
+    group = open_group(tmp_path / "a.ome.tif")
+    ProjectFile().save(Project(group), tmp_path / "a.coseg")
+    reopened = open_project(tmp_path / "a.coseg").group
+    assert [one.volume.axes for one in reopened] == [one.volume.axes for one in group]

@@ -161,6 +161,8 @@ def prepare(
     if strokes is not None:
         for index, drawn in read_strokes(strokes, group).items():
             annotations[index] = replace(annotations.get(index, Annotations()), strokes=drawn)
+    if settings.objects.seed_channel >= 0:  # The seeds say which objects there are.
+        annotations = {index: replace(one, objects=None) for index, one in annotations.items()}
     if not settings.strokes.teach_group:
         annotations = {index: one.kept_local() for index, one in annotations.items()}
     depth_maps = () if depth is None else read_maps(depth, group, "depth")

@@ -2,9 +2,12 @@
 
 import csv
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tifffile
 import yaml
 from napari.utils.shortcuts import default_shortcuts
@@ -15,8 +18,9 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QColorDialog, QFileDialog, QInputDialog
 from scipy import ndimage
 
-from napari_coseg import cosegment
+from napari_coseg import CosegError, cosegment
 from napari_coseg.evaluation.scores import iou
+from napari_coseg.ui.object_tools import tools_of
 
 SCREEN = 1366, 768
 
@@ -225,3 +229,66 @@ def test_what_was_taught_applies_to_more_folders(user, widget, folder, tmp_path,
     monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(next(answers)))
     user.click(user.widget("Export").buttons["Apply to more folders…"])
     assert np.asarray(Image.open(tmp_path / "out/second/masks/b.png"))[185, -45]
+
+
+@pytest.fixture
+def cells(user, nuclei):
+    """Two images of nuclei with their objects found, and the centres of the first one's."""
+    (first, labels), (second, _) = nuclei(0), nuclei(1)
+    user.viewer.add_image(np.stack([first, second]))
+    user.viewer.dims.set_current_step(0, 0)
+    widget = user.widget("Objects")
+    user.click(widget.buttons["Find objects"])
+    centres = ndimage.center_of_mass(labels > 0, labels, range(1, 15))
+    return widget, [(round(y), round(x)) for y, x in centres]
+
+
+def test_a_number_is_not_carried_to_another_image_and_each_stroke_paints_a_new_object(user, cells):
+    widget, centres = cells
+    user.click(widget.buttons["Join"])
+    user.drag(centres[0])
+    user.viewer.dims.set_current_step(0, 1)
+    before = user.shown("instances")[1]
+    user.drag(tuple(np.argwhere(ndimage.binary_erosion(before == before.max(), iterations=3))[0]))
+    np.testing.assert_array_equal(user.shown("instances")[1], before)
+    user.click(widget.buttons["Paint"])
+    user.drag((20, 185), (25, 185))
+    user.drag((90, 185), (95, 185))
+    assert user.shown("instances")[1, [22, 92], 185].tolist() == [15, 16]
+    assert user.shown()[1, 22, 185]
+
+
+def test_a_deleted_object_comes_back_by_a_click_and_an_undone_edit_stays_undone(user, cells):
+    _, centres = cells
+    before, tools = user.shown("instances")[0], tools_of(user.session)
+    tools.use("Delete", [centres[0]])
+    user.session.undo()
+    with pytest.raises(CosegError, match="being made"):
+        tools.use("Delete", [centres[1]])
+    user.wait()
+    tools.use("Delete", [centres[1]])
+    user.click(user.widget("Correct").buttons["Object"])
+    user.drag(centres[1])
+    assert iou(user.shown("instances")[0] == before[centres[1]], before == before[centres[1]]) > 80
+
+
+def test_removing_an_image_removes_it_from_every_channel(user, tmp_path):
+    for number in range(3):
+        planes = np.full((2, 20, 30), number, np.uint16)
+        tifffile.imwrite(tmp_path / f"{number}.tif", planes, imagej=True, metadata={"axes": "CYX"})
+    user.viewer.open(str(tmp_path), plugin="napari-coseg")
+    user.viewer.dims.set_current_step(0, 1)
+    user.click(user.widget("Mask").buttons["Remove image"])
+    assert [layer.data[:, 0, 0].tolist() for layer in user.viewer.layers] == [[0, 2], [0, 2]]
+
+
+def test_a_classifier_can_be_the_first_thing_that_a_new_window_trains():
+    """torch's optimisers load Triton, which crashes beside OpenGL unless it is kept apart."""
+    script = (
+        "import napari, numpy as np\n"
+        "from napari_coseg import cosegment\n"
+        "images = np.random.default_rng(0).random((2, 64, 64))\n"
+        "napari.Viewer().add_image(images)\n"
+        "cosegment(images, masks={0: images[0] > 0.5}, set={'saliency.prior': 'field'})"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

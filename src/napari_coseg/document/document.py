@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from napari_coseg.arrays import Array, Packed
 from napari_coseg.document.annotations import Annotations, Box, Maps, OverrideName
 from napari_coseg.document.history import Action, History
-from napari_coseg.document.labels import LAST_CLASS, OBJECT, default_name
+from napari_coseg.document.labels import BACKGROUND, LAST_CLASS, OBJECT, default_name
 from napari_coseg.document.learned import Learned
 from napari_coseg.document.work import Work
 from napari_coseg.errors import CosegError
@@ -50,7 +51,7 @@ class Document:
         self.apply(Action(name, min(changed, default=None)), self.work.with_annotations(changed))
 
     def set_strokes(self, strokes: Mapping[int, Packed | None]) -> None:
-        """Replace some images' strokes. A new stroke removes older edits under it."""
+        """Replace some images' strokes. A new one removes the paint that it contradicts."""
         changed = {
             index: _restroked(self.work.of(index), new, self._teaches)
             for index, new in strokes.items()
@@ -59,7 +60,7 @@ class Document:
 
     def set_boxes(self, boxes: Mapping[int, tuple[Box, ...]]) -> None:
         """Replace some images' boxes."""
-        self.annotate("Box", {i: replace(self.work.of(i), boxes=new) for i, new in boxes.items()})
+        self.annotate("Box", {i: _reboxed(self.work.of(i), new) for i, new in boxes.items()})
 
     def set_edits(self, edits: Mapping[int, Packed | None]) -> None:
         """Replace the paint on some images' final masks."""
@@ -150,7 +151,13 @@ class Document:
         """Change settings, given as {"stage.field": value}."""
         name = next(iter(values)) if len(values) == 1 else "Settings"
         settings = self.work.settings.changed(values)
-        self.apply(Action(name, merges=len(values) == 1), replace(self.work, settings=settings))
+        work = replace(self.work, settings=settings)
+        if settings.objects.seed_channel != self.work.settings.objects.seed_channel:
+            # Other seeds make other objects, which the old numbers and cuts do not fit.
+            work = work.with_annotations(
+                {i: replace(one, objects=None) for i, one in work.annotations.items()}
+            )
+        self.apply(Action(name, merges=len(values) == 1), work)
 
     def override(self, name: OverrideName, maps: Maps) -> None:
         """Let the user's own maps stand in for a stage. Without maps, the stage runs again."""
@@ -185,7 +192,28 @@ def _restroked(before: Annotations, strokes: Packed | None, teaches: bool) -> An
     after = replace(before, strokes=strokes, local_strokes=_unless_empty(local.view(np.uint8)))
     if not before.edits or before.is_locked:
         return after
-    return replace(after, edits=_unless_empty(before.edits.unpack() * ~is_fresh))
+    edits = before.edits.unpack()
+    for number in np.unique(new[is_fresh]).tolist():
+        drawn = is_fresh & (new == number)
+        patches, _ = ndimage.label(_contradicting(edits, number), np.ones((3, 3)))
+        edits[drawn | np.isin(patches, patches[drawn & (patches > 0)])] = 0
+    return replace(after, edits=_unless_empty(edits))
+
+
+def _reboxed(before: Annotations, boxes: tuple[Box, ...]) -> Annotations:
+    if not before.edits or before.is_locked:
+        return replace(before, boxes=boxes)
+    edits = before.edits.unpack()
+    for box in set(boxes) - set(before.boxes):
+        top, left, bottom, right = (max(0, round(side)) for side in box[:4])
+        within = edits[top:bottom, left:right]
+        within[_contradicting(within, box.number)] = 0
+    return replace(before, boxes=boxes, edits=_unless_empty(edits))
+
+
+def _contradicting(edits: Array, number: int) -> Array:
+    """Return the paint that says background where a mark says object, or the other way round."""
+    return edits > 1 if number == BACKGROUND else edits == 1
 
 
 def _unpacked(values: Packed | None, like: Array) -> Array:

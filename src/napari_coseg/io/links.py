@@ -103,7 +103,11 @@ def follow(
     known: dict[Path, Entry] = {}
     for entry in entries:
         linked = project.parent.resolve() / entry["path"]
-        known.setdefault((folder or linked.parent).resolve() / linked.name, entry)
+        path = (folder or linked.parent).resolve() / linked.name
+        first = known.setdefault(path, entry)
+        # What differs between a file's series was not said by the user, and is found again.
+        differing = [name for name in ("axes", "level") if first.get(name) != entry.get(name)]
+        known[path] = {**first, **dict.fromkeys(differing)}
     whole = {path.parent for path, entry in known.items() if entry.get("from_folder")}
     files = [(path, _reading(path, like)) for path, like in _files(known, whole).items()]
     candidates = open_files(files, whole)

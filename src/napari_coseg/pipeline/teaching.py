@@ -59,7 +59,7 @@ def classifier(context: Context, kind: Kind, classes: tuple[int, ...]) -> Classi
     for index in others[:_CALIBRATING]:
         by_class = descriptions.classify(context, index, fitted, examples.untaught(context, index))
         answers.append(np.sum(list(by_class.values()), axis=0))
-    return stages.classifier.calibrated(fitted, answers, area, is_whole=verdict.has_masks)
+    return stages.classifier.calibrated(fitted, answers, area)
 
 
 def _most_telling(context: Context, kind: Kind) -> list[int]:

@@ -17,6 +17,7 @@ from torch.nn import functional as F
 from napari_coseg.arrays import Array, Bools, Bytes, Floats, Ints, Shape, resize, shape_of
 from napari_coseg.document.labels import OBJECT, UNMARKED
 from napari_coseg.document.learned import Classifier, Perceptron
+from napari_coseg.models.triton_guard import isolate_triton
 from napari_coseg.progress import Progress, silent
 from napari_coseg.stages.pixel_features import Description
 
@@ -24,7 +25,7 @@ _THRESHOLD_SLOPE, _THRESHOLD_OFFSET = 0.65, -1.9
 """Of the threshold, against the logit that is typical of the object's strokes."""
 HIDDEN = 32
 _BATCH = 512
-_MASK_THRESHOLD, _MOST_LOWERED, _MOST_RAISED = -0.5, -2.5, 0.6
+_MASK_THRESHOLD, _MOST_LOWERED = -0.5, -2.5
 """In logits. Without a prior, a classifier that masks have taught finds too little elsewhere."""
 _SHARPNESS = 1.6
 """The noise of training leaves the perceptrons less sure than they have reason to be."""
@@ -115,10 +116,8 @@ def fit(
     )
 
 
-def calibrated(
-    classifier: Classifier, answers: Sequence[Array], area: float, *, is_whole: bool
-) -> Classifier:
-    """Move a classifier's threshold so that, on other images, it finds about what examples hold.
+def calibrated(classifier: Classifier, answers: Sequence[Array], area: float) -> Classifier:
+    """Lower a classifier's threshold if, on other images, it finds less than its examples hold.
 
     One that has learned its examples too well is unsure of everything else.
 
@@ -127,13 +126,11 @@ def calibrated(
     classifier : from `fit`
     answers : its (Y, X) probabilities on a few other images
     area : the share of an example that the object covers
-    is_whole : whether the examples show all of it. Otherwise the threshold can only fall.
     """
     if not answers:
         return classifier
     level = np.median([np.quantile(one[::2, ::2], 1 - area) for one in answers])
-    change = float(logit(np.clip(level, 1e-4, 1 - 1e-4))) / _SHARPNESS
-    change = max(change, _MOST_LOWERED) if change < 0 else is_whole * min(change / 2, _MOST_RAISED)
+    change = max(_MOST_LOWERED, float(logit(np.clip(level, 1e-4, 0.5))) / _SHARPNESS)
     return classifier._replace(threshold=classifier.threshold + (1 - classifier.trust) * change)
 
 
@@ -168,6 +165,7 @@ def _fit_one(
     schedule: _Schedule,
     steps: int,
 ) -> Perceptron:
+    isolate_triton()
     generator = torch.Generator().manual_seed(0)
     inputs = torch.from_numpy(features)
     some = inputs[:: max(1, len(inputs) // 4000)].float()

@@ -52,7 +52,7 @@ def within_reason(prior: Floats, by_class: Mapping[int, Floats], error: float) -
     """
     total = np.sum(list(by_class.values()), axis=0)
     old, new = prior >= 0.5, total >= 0.5
-    change = np.count_nonzero(old != new) / max(1, np.count_nonzero(old | new))
+    change = np.count_nonzero(old != new) / (np.count_nonzero(old | new) or 1)
     kept = float(np.interp(change / (error + 0.03), _REASONABLE, (1, 0)))
     if kept == 1 or len(by_class) > 1:
         return dict(by_class)

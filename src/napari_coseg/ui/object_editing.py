@@ -1,7 +1,6 @@
 """One change to the objects of an image, and of the planes that share its objects."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -23,7 +22,7 @@ class HasObjects(Protocol):
     objects: Objects
 
     def shown_mask(self, index: int) -> Bytes: ...
-    def show(self, output: str, index: int, values: Packed) -> None: ...
+    def show_edited_objects(self, changed: Mapping[int, Packed]) -> None: ...
 
 
 class ObjectEdit:
@@ -145,12 +144,7 @@ class ObjectEdit:
             fixed[index] = Packed.of(np.where(labels > 0, labels, recorded.unpack()))
         paint = {index: Packed.of(values) for index, values in self._paint.items()}
         workspace.document.set_objects(action, fixed, paint)
-        shown = workspace.objects
-        workspace.objects = replace(
-            shown, labels={**shown.labels, **changed}, unfiltered={**self._before, **changed}
-        )
-        for index, labels_now in changed.items():
-            workspace.show("instances", index, labels_now)
+        workspace.show_edited_objects(changed)
 
     def _replace(self, indices: Iterable[int], label: int, new: Ints) -> None:
         for index in indices:

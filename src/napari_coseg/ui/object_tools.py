@@ -45,9 +45,9 @@ class ObjectTools(QObject):
         super().__init__(session)
         self._session = session
         self._tool, self._class, self._first = "Select", OBJECT, 0
-        self.selected = 0
-        """The label of the object that was last picked, here or in the table."""
-        session.changed.connect(self._attach)
+        self._selected = self._fresh = 0
+        session.changed.connect(self._keep_up)
+        session.stepped.connect(self._let_go)
 
     @property
     def in_hand(self) -> str:
@@ -68,23 +68,45 @@ class ObjectTools(QObject):
         self._session.viewer.layers.selection.active, layer.visible = layer, True
         layer.mode = "paint" if tool == "Paint" else "pan_zoom"
         if tool == "Paint":
-            layer.selected_label = (
-                self.selected or ObjectEdit(workspace, workspace.shown).fresh_label()
-            )
+            self._load_brush()
         else:
             layer.mouse_pan = tool != "Cut"
         if tool == "Add":
             self._session.runs.prepare_click(workspace)
         self._session.tell(TOOLS[tool])
 
+    def select(self, label: int) -> None:
+        """Make an object of the image on screen the one that the brush extends."""
+        self._selected = label
+        if self.in_hand == "Paint":
+            self._load_brush()
+
     def _layer(self) -> Layer | None:
         workspace = self._session.workspace
         return workspace.layers.get("instances") if workspace else None
 
-    def _attach(self) -> None:
+    def _keep_up(self) -> None:
         layer = self._layer()
         if layer is not None and self._follow_mouse not in layer.mouse_drag_callbacks:
             layer.mouse_drag_callbacks.append(self._follow_mouse)
+        if layer is not None and layer.selected_label == self._fresh and self.in_hand == "Paint":
+            self._load_brush()  # That number may have been used by now.
+
+    def _let_go(self) -> None:
+        """A number means another object on another image."""
+        self._selected = self._first = 0
+        if self.in_hand == "Paint":
+            self._load_brush()
+
+    def _load_brush(self) -> None:
+        """Paint in the selected object's number, or else in one that no object has."""
+        workspace, layer = self._session.chosen(), self._layer()
+        if layer is not None and workspace.shown in workspace.objects.labels:
+            self._fresh = (
+                0 if self._selected else ObjectEdit(workspace, workspace.shown).fresh_label()
+            )
+            if layer.selected_label != (self._selected or self._fresh):
+                layer.selected_label = self._selected or self._fresh
 
     def _follow_mouse(self, layer: Layer, event: Any) -> Iterator[None]:
         tool, start, moved = self.in_hand, np.array(event.pos), 0.0
@@ -104,8 +126,10 @@ class ObjectTools(QObject):
     def use(self, tool: str, line: list[Point]) -> None:
         """Use a tool on the image on screen, along (y, x) points: one for a click."""
         workspace = self._session.chosen()
-        if self._session.state("refine") != "up to date":
-            raise CosegError("The masks are being made, or are out of date. Wait, or press Run.")
+        if self._session.state("refine") != "up to date" or not workspace.has_current_objects:
+            raise CosegError("The objects are being made, or are out of date. Wait, or press Run.")
+        if self._class not in workspace.work.class_names:
+            self._class = OBJECT
         edit = ObjectEdit(workspace, workspace.shown)
         label = edit.label_at(line[0])
         if tool == "Cut":
@@ -115,7 +139,7 @@ class ObjectTools(QObject):
                 self._select_and_add(edit, line[0])
             return
         elif not label or tool == "Select":
-            self.selected = label
+            self.select(label)
             self.picked.emit(edit.index, label)
             return
         elif tool == "Delete":

@@ -4,18 +4,20 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 
 from napari.layers import Layer
 
 from napari_coseg.errors import CosegError, CosegWarning, counted
-from napari_coseg.images.group import ImageGroup
+from napari_coseg.images.group import ImageGroup, in_channels
 from napari_coseg.io.imports import read_annotations
 from napari_coseg.io.imports.drawing import Imported
 from napari_coseg.io.projects import moved_to
 from napari_coseg.io.readers import open_group
 from napari_coseg.progress import Progress
 from napari_coseg.ui.layers.image_layers import layers_for
+from napari_coseg.ui.layers.stacks import ValueStack
 from napari_coseg.ui.saving import saver_of
 from napari_coseg.ui.session import Session
 from napari_coseg.ui.workspace import Workspace
@@ -83,5 +85,21 @@ def _pictures(workspace: Workspace) -> ImageGroup:
 def _regroup(session: Session, group: ImageGroup, outcome: str) -> None:
     session.update()
     old = session.chosen()
-    saver_of(session).replace_images(moved_to(old.project(), group))
+    channels = [layer for layer in session.candidates() if _is_another_channel(layer, old)]
+    if any(session.has_work_on(layer) for layer in channels):
+        raise CosegError("You have worked on several channels, whose images must stay the same.")
+    project = moved_to(old.project(), group)
+    for layer in channels:
+        own = in_channels(group, layer.data.group[0].volume.channels)
+        layer.data = ValueStack(own, (len(own),))
+    saver_of(session).replace_images(project)
     session.tell(outcome)
+
+
+def _is_another_channel(layer: Layer, workspace: Workspace) -> bool:
+    if layer is workspace.source or not isinstance(layer.data, ValueStack):
+        return False
+    pairs = zip_longest(layer.data.group, workspace.group)
+    return all(
+        a and b and a.volume and b.volume and a.volume.data is b.volume.data for a, b in pairs
+    )

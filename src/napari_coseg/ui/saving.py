@@ -118,17 +118,19 @@ class Saver(QObject):
         """Put a project on other images in the chosen ones' place. Its file stays the same."""
         old, disk = self._state()
         viewer, name = self._session.viewer, old.source.name
+        outputs = {"refine", "instances"} & old.layers.keys()
         extras = old.boxes and old.boxes.layer, old.object_layers.tracks, old.object_layers.ring
         for layer in [*old.layers.values(), *extras, old.source]:
             if layer in viewer.layers:
                 viewer.layers.remove(layer)
         workspace = self._add_images(project, name)
+        for look in ("colormap", "blending", "contrast_limits") if not old.source.rgb else ():
+            setattr(workspace.source, look, getattr(old.source, look))
         self._on_disk[workspace] = disk
         self._draw_all(workspace)
         self._keep_safe()
-        if project.results:
-            workspace.results |= project.results
-            self._session.run("refine")
+        workspace.results |= project.results
+        self._session.run(*outputs)
 
     def _add_images(self, project: Project, name: str | None = None) -> Workspace:
         layer = self._session.viewer.add_layer(Layer.create(*photo_layer(project.group, name)))

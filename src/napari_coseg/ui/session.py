@@ -108,6 +108,10 @@ class Session(Status):
                 "Press Run to mask these images." if workspace and not workspace.results else ""
             )
 
+    def has_work_on(self, source: Layer) -> bool:
+        """Say whether the user has marked any image of a layer."""
+        return any(one.work.annotations for one in self._workspaces if one.source is source)
+
     def chosen(self) -> Workspace:
         """Return the workspace, or raise an error if there are no images."""
         if self.workspace is None:

@@ -79,6 +79,7 @@ class Workspace:
         self.changed: set[int] = set()
         """The images that the last marks have changed."""
         self.objects = Objects()
+        self._objects_key: str | None = None
         self.outlines: bool | None = None
         """Whether masks show as outlines. None leaves that to the kind of image."""
         self.object_layers = ObjectLayers(source)
@@ -214,12 +215,27 @@ class Workspace:
 
     def show_objects(self, objects: Objects) -> None:
         """Take in the objects that a run has found."""
-        self.objects = objects
+        self.objects, self._objects_key = objects, self.made_from.get("instances")
         for index, labels in objects.labels.items():
             self.show("instances", index, labels)
         self.describe_shown_objects()
         self.mark_object(None)
         self.object_layers.draw_tracks(self.viewer, self.group, objects)
+
+    def show_edited_objects(self, changed: Mapping[int, Packed]) -> None:
+        """Show the labels that the user has just edited, ahead of the run that measures them."""
+        labels, unfiltered = self.objects.labels, self.objects.unfiltered
+        self.objects = replace(
+            self.objects, labels={**labels, **changed}, unfiltered={**unfiltered, **changed}
+        )
+        self._objects_key = self.key("instances")
+        for index, packed in changed.items():
+            self.show("instances", index, packed)
+
+    @property
+    def has_current_objects(self) -> bool:
+        """Whether the objects' labels follow from the work as it is, though their rows may lag."""
+        return self._objects_key is not None and self._objects_key == self.key("instances")
 
     def describe_shown_objects(self) -> None:
         """Give napari the rows to show under the mouse: labels differ from image to image."""

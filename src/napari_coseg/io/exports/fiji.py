@@ -10,13 +10,12 @@ from roifile import ROI_TYPE, ImagejRoi
 from napari_coseg.arrays import Array
 from napari_coseg.document.labels import as_classes
 from napari_coseg.images.group import Member
+from napari_coseg.io import ownership
 from napari_coseg.io.exports import outlines
 from napari_coseg.io.exports.labelled import Destination, Labelled, Thing
 from napari_coseg.io.mask_files import Target, targets
 from napari_coseg.io.stack_files import encode_stack
 
-CLASS_NAMES = "classes.txt"
-"""A name a line, for the classes from 2 on."""
 _MOVE, _LINE, _CLOSE = 0, 1, 4
 """The steps of a composite ROI's path."""
 
@@ -31,12 +30,12 @@ def label_images(labelled: Labelled, destination: Destination) -> None:
         depth = np.uint16 if highest < 2**16 else np.uint32
         name = f"{target.stem}.tif"
         destination.add(labelled, name, _stack(labelled, target, labelled.labels, depth))
-        if len(labelled.names) > 1:
+        if labelled.has_further_classes:
             classes = _stack(labelled, target, lambda i: as_classes(labelled.masks[i]()), np.uint8)
             destination.add(labelled, f"classes/{name}", classes)
-    if len(labelled.names) > 1:
-        lines = (labelled.names.get(n, "") for n in range(2, max(labelled.names) + 1))
-        destination.add(labelled, f"classes/{CLASS_NAMES}", "\n".join(lines).encode())
+        else:
+            ownership.remove_if_ours(destination.path / "classes" / name)
+    destination.add_class_names(labelled)
 
 
 def rois(labelled: Labelled, destination: Destination) -> None:

@@ -16,6 +16,9 @@ from napari_coseg.images.group import ImageGroup, stems
 from napari_coseg.io import ownership
 from napari_coseg.io.signatures import encode_png
 
+CLASS_NAMES = "classes.txt"
+"""A name a line, for the classes from 2 on."""
+
 
 class Thing(NamedTuple):
     """One object in one image."""
@@ -119,6 +122,15 @@ class Destination:
             ownership.write(path, content, overwrite=True)
         else:
             self.problems.append(f"Did not replace {path}: it is not ours, or was edited.")
+
+    def add_class_names(self, labelled: Labelled) -> None:
+        """Name the classes of the class maps in classes/, or remove earlier ones' names."""
+        name = f"classes/{CLASS_NAMES}"
+        if not labelled.has_further_classes:
+            ownership.remove_if_ours(self.path / name)
+            return
+        lines = (labelled.names.get(n, "") for n in range(OBJECT, max(labelled.names) + 1))
+        self.add(labelled, name, "\n".join(lines).encode())
 
     def add_picture(self, labelled: Labelled, index: int, folder: str) -> str | None:
         """Write an image as a PNG, and return its name within the export, if it can be read."""

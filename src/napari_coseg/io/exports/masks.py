@@ -26,6 +26,7 @@ def png_masks(labelled: Labelled, destination: Destination) -> None:
         return {"": as_black_and_white(classes), **further}
 
     _fill(labelled, destination, "masks", files)
+    destination.add_class_names(labelled)
 
 
 def cutouts(labelled: Labelled, destination: Destination) -> None:
@@ -54,6 +55,9 @@ def _fill(
         except UnreadableImageError as error:
             destination.problems.append(member.failure(error))
             continue
+        earlier = folder / "classes" / names[index]
+        if "classes" not in made and ownership.is_ours(earlier, origin):
+            earlier.unlink()
         for subfolder, pixels in made.items():
             path, signature = folder / subfolder / names[index], Signature(digest(pixels), origin)
             encode = partial(encode_png, pixels, signature)

@@ -13,9 +13,10 @@ from napari_coseg.document.annotations import Annotations
 from napari_coseg.document.labels import LAST_CLASS, OBJECT, mask_of, mask_with_classes
 from napari_coseg.errors import CosegError
 from napari_coseg.images.group import ImageGroup
-from napari_coseg.io.exports.fiji import CLASS_NAMES
+from napari_coseg.io.exports.labelled import CLASS_NAMES
 from napari_coseg.io.imports.drawing import Imported, reading
 from napari_coseg.io.maps import read_maps
+from napari_coseg.io.readers import image_files
 
 _WHITE = 255
 _PIECE = 0.1
@@ -30,7 +31,9 @@ def read(source: Any, group: ImageGroup, class_names: Mapping[int, str] | None) 
         clean = cleaned(stored, group[index].name)
         present = set(np.unique(clean[clean > 0]).tolist())
         maps[index], values = Packed.of(clean), values | present
-        if len(values) < LAST_CLASS and len(present) > 1:
+        # Programs keep classes in 8 bits, and objects in more. An object may lie in pieces too.
+        is_label_file = isinstance(source, Path) and stored.dtype.itemsize > 1
+        if len(values) < LAST_CLASS and len(present) > 1 and not is_label_file:
             are_classes = are_classes or _has_a_value_in_pieces(clean, present)
     folder = source if isinstance(source, Path) else Path()
     are_classes = (are_classes or "class" in folder.name.lower()) and len(values) < LAST_CLASS
@@ -43,7 +46,11 @@ def read(source: Any, group: ImageGroup, class_names: Mapping[int, str] | None) 
         imported.annotations[index] = replace(
             Annotations.of_finished(Packed.of(mask)), objects=objects
         )
-    if isinstance(source, Path) and (source / "classes").is_dir():
+    if (
+        isinstance(source, Path)
+        and (source / "classes").is_dir()
+        and image_files(source / "classes")
+    ):
         _add_classes(source / "classes", imported)
     return imported
 

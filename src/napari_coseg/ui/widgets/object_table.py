@@ -96,8 +96,8 @@ class ObjectTable(QTableView):
     def _row_clicked(self, index: QModelIndex) -> None:
         if not self._by_image:
             workspace, row = self._session.chosen(), self.shown.order[index.row()]
-            self._tools.selected = workspace.objects.rows[row]["label"]
             workspace.go_to(workspace.objects.places[row].image)
+            self._tools.select(workspace.objects.rows[row]["label"])
             workspace.mark_object(row)
 
     def _object_clicked(self, image: int, label: int) -> None:
