@@ -7,6 +7,7 @@ trained on all clicks of a group; it needs `pip install napari-convpaint`.
 """
 
 import argparse
+import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -66,7 +67,7 @@ def convpaint(pipeline):
     network.features.load_state_dict(
         timm.create_model("vgg16.tv_in1k", pretrained=True).features.state_dict()
     )
-    nnlayers.Hookmodel.create_model = staticmethod(lambda _: network)
+    nnlayers.Hookmodel.create_model = staticmethod(lambda _: copy.deepcopy(network))
     images = [np.moveaxis(member.read(member.shape), 2, 0) for member in pipeline.group]
 
     def masks(strokes):

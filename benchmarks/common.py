@@ -41,8 +41,11 @@ def print_table(columns: Mapping[str, Mapping[str, float]], digits: int = 1) -> 
 
 def wait_for(condition: Callable[[], bool]) -> None:
     """Keep napari's window alive until something holds."""
-    from qtpy.QtCore import QEventLoop
-    from qtpy.QtWidgets import QApplication
+    from qtpy.QtCore import QEventLoop, QTimer
 
-    while not condition():
-        QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+    # A real event loop: under PySide6, polling for events halves the speed of the worker.
+    loop, timer = QEventLoop(), QTimer()
+    timer.timeout.connect(lambda: condition() and loop.quit())
+    timer.start(5)
+    if not condition():
+        loop.exec()
