@@ -80,6 +80,11 @@ class Packed:
         content = imagecodecs.zstd_encode(raw, level=1)
         return cls(bytes(content), array.shape, array.dtype.str)
 
+    @classmethod
+    def unless_empty(cls, array: Array) -> "Packed | None":
+        """Compress an array, or return None if all its values are 0."""
+        return cls.of(array) if array.any() else None
+
     @property
     def nbytes(self) -> int:
         """Its size in memory."""

@@ -189,7 +189,9 @@ def _restroked(before: Annotations, strokes: Packed | None, teaches: bool) -> An
     new = strokes.unpack()
     is_fresh = (new > 0) & (new != _unpacked(before.strokes, new))
     local = np.where(is_fresh, not teaches, (_unpacked(before.local_strokes, new) > 0) & (new > 0))
-    after = replace(before, strokes=strokes, local_strokes=_unless_empty(local.view(np.uint8)))
+    after = replace(
+        before, strokes=strokes, local_strokes=Packed.unless_empty(local.view(np.uint8))
+    )
     if not before.edits or before.is_locked:
         return after
     edits = before.edits.unpack()
@@ -197,7 +199,7 @@ def _restroked(before: Annotations, strokes: Packed | None, teaches: bool) -> An
         drawn = is_fresh & (new == number)
         patches, _ = ndimage.label(_contradicting(edits, number), np.ones((3, 3)))
         edits[drawn | np.isin(patches, patches[drawn & (patches > 0)])] = 0
-    return replace(after, edits=_unless_empty(edits))
+    return replace(after, edits=Packed.unless_empty(edits))
 
 
 def _reboxed(before: Annotations, boxes: tuple[Box, ...]) -> Annotations:
@@ -208,7 +210,7 @@ def _reboxed(before: Annotations, boxes: tuple[Box, ...]) -> Annotations:
         top, left, bottom, right = (max(0, round(side)) for side in box[:4])
         within = edits[top:bottom, left:right]
         within[_contradicting(within, box.number)] = 0
-    return replace(before, boxes=boxes, edits=_unless_empty(edits))
+    return replace(before, boxes=boxes, edits=Packed.unless_empty(edits))
 
 
 def _contradicting(edits: Array, number: int) -> Array:
@@ -218,7 +220,3 @@ def _contradicting(edits: Array, number: int) -> Array:
 
 def _unpacked(values: Packed | None, like: Array) -> Array:
     return values.unpack() if values else np.zeros_like(like)
-
-
-def _unless_empty(values: Array) -> Packed | None:
-    return Packed.of(values) if values.any() else None

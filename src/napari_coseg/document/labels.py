@@ -9,9 +9,11 @@ class map  background               object further classes
 ========== ============= ========== ====== ===============
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from napari_coseg.arrays import Array, Bools, Bytes
+from napari_coseg.arrays import Array, Bools, Bytes, Floats
 
 UNMARKED, BACKGROUND, OBJECT = 0, 1, 2
 """The values of strokes, and of side information."""
@@ -48,3 +50,13 @@ def as_strokes(mask: Bytes) -> Bytes:
 def as_black_and_white(mask: Array) -> Bytes:
     """Return 255 for any label but 0, as mask files hold."""
     return mask_of(mask) * np.uint8(255)
+
+
+def further_classes(values: Array) -> frozenset[int]:
+    """Return the classes besides the object that a mask or some strokes hold."""
+    return frozenset(np.unique(values[values > OBJECT]).tolist())
+
+
+def of_any_class(by_class: Mapping[int, Floats]) -> Floats:
+    """Return the probability that a pixel has any class, given that of each."""
+    return np.sum(list(by_class.values()), axis=0)

@@ -41,6 +41,11 @@ class Member:
     """Whether it came with a whole folder, whose new images then belong to the group too."""
     _digests: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
+    @property
+    def own_file(self) -> Path | None:
+        """Its file, unless it is only a frame or a plane of that."""
+        return self.path if self.path is not None and self.name == self.path.name else None
+
     def photo(self) -> Bytes:
         """Return the image as 8-bit RGB, of at most WORKING_PIXELS."""
         return self.read(shrunk(self.shape, WORKING_PIXELS))
@@ -154,7 +159,7 @@ def distinct(named: Sequence[tuple[str, str, Path | None]]) -> list[str]:
 
 
 def _stem(member: Member) -> str:
-    is_file = member.path is not None and member.name == member.path.name
+    is_file = member.own_file is not None
     return Path(member.name).stem if is_file else member.name
 
 

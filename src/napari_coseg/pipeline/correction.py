@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_coseg import stages
 from napari_coseg.arrays import Bytes, Floats, Packed, resize, shape_of
-from napari_coseg.document.labels import OBJECT
+from napari_coseg.document.labels import OBJECT, further_classes, of_any_class
 from napari_coseg.document.learned import Classifier, Learned, LearnedField
 from napari_coseg.pipeline import (
     coarse,
@@ -99,7 +99,7 @@ def _taught(context: Context, index: int) -> Corrected:
         return Corrected(prior)
     shape = shape_of(by_class[OBJECT])
     by_class = stages.restraint.without_specks(by_class, resize(prior, shape))
-    total = np.sum(list(by_class.values()), axis=0).clip(0, 1)
+    total = of_any_class(by_class).clip(0, 1)
     if not context.learned and stages.restraint.is_wrecked(prior, total, _support(context, kind)):
         return Corrected(prior)
     if len(by_class) == 1:
@@ -116,7 +116,7 @@ def _of_field(context: Context, index: int) -> dict[int, Floats]:
         by_class = field_correction.after(context, index, before, classifier)
     if not by_class:
         return by_class
-    total = np.sum(list(by_class.values()), axis=0)
+    total = of_any_class(by_class)
     width = kinds.detail_width(context, index) if keeps_prior(context, Kind.FIELD) else 0
     is_speck = stages.field_size.specks(total >= 0.5, width)
     return {number: np.where(is_speck, 0.3 * one, one) for number, one in by_class.items()}
@@ -176,5 +176,4 @@ def _mistakes(context: Context, index: int) -> Bytes:
 
 @lru_cache(maxsize=4096)
 def _further_classes(marks: Packed) -> frozenset[int]:
-    values = marks.unpack()
-    return frozenset(np.unique(values[values > OBJECT]).tolist())
+    return further_classes(marks.unpack())

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_coseg import stages
 from napari_coseg.arrays import Bytes, Floats, resize, shape_of
-from napari_coseg.document.labels import BACKGROUND
+from napari_coseg.document.labels import BACKGROUND, of_any_class
 from napari_coseg.pipeline import coarse, field_correction, kinds, marks, mending, routing
 from napari_coseg.pipeline.context import Context, group_step, image_step
 from napari_coseg.pipeline.routing import Kind
@@ -69,7 +69,7 @@ def untaught(context: Context, index: int) -> Floats:
     """Return the probability that the group's own examples start from, at the size of detail."""
     if routing.kind_of(context, index) is Kind.FIELD and context.learned:
         by_class = field_correction.as_learned(context, index)
-        return np.sum(list(by_class.values()), axis=0).clip(0, 1)
+        return of_any_class(by_class).clip(0, 1)
     shape = shape_of(kinds.detail_image(context, index))
     return resize(coarse.coarse(context, index), shape)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_coseg import stages
 from napari_coseg.arrays import Floats, resize, shape_of
-from napari_coseg.document.labels import OBJECT
+from napari_coseg.document.labels import OBJECT, of_any_class
 from napari_coseg.document.learned import Classifier, LearnedField
 from napari_coseg.pipeline import coarse, descriptions, features, fields
 from napari_coseg.pipeline.context import Context, image_step
@@ -36,7 +36,7 @@ def after(
     context: Context, index: int, before: dict[int, Floats], classifier: Classifier
 ) -> dict[int, Floats]:
     """Apply a classifier on top of earlier ones, whose further classes keep their pixels."""
-    total = np.sum(list(before.values()), axis=0).clip(0, 1)
+    total = of_any_class(before).clip(0, 1)
     by_class = descriptions.classify(context, index, classifier, total)
     prior = resize(total, shape_of(by_class[OBJECT]))
     by_class = stages.restraint.within_reason(prior, by_class, classifier.prior_error)

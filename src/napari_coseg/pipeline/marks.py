@@ -51,5 +51,4 @@ def as_strokes(_context: Context, _index: int, marks: Marks, shape: Shape) -> By
 def _without(strokes: Packed | None, local: Packed | None) -> Packed | None:
     if strokes is None or local is None:
         return strokes
-    left = strokes.unpack() * (local.unpack() == 0)
-    return Packed.of(left) if left.any() else None
+    return Packed.unless_empty(strokes.unpack() * (local.unpack() == 0))

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_coseg import stages
 from napari_coseg.arrays import shape_of
-from napari_coseg.document.labels import OBJECT
+from napari_coseg.document.labels import OBJECT, of_any_class
 from napari_coseg.document.learned import Classifier
 from napari_coseg.pipeline import descriptions, examples, routing
 from napari_coseg.pipeline.context import Context, group_step
@@ -58,7 +58,7 @@ def classifier(context: Context, kind: Kind, classes: tuple[int, ...]) -> Classi
     answers = []
     for index in others[:_CALIBRATING]:
         by_class = descriptions.classify(context, index, fitted, examples.untaught(context, index))
-        answers.append(np.sum(list(by_class.values()), axis=0))
+        answers.append(of_any_class(by_class))
     return stages.classifier.calibrated(fitted, answers, area)
 
 

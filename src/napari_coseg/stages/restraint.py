@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_coseg.arrays import Bools, Bytes, Floats
-from napari_coseg.document.labels import BACKGROUND, OBJECT
+from napari_coseg.document.labels import BACKGROUND, OBJECT, of_any_class
 from napari_coseg.stages.examples import Example
 
 _MOST_REMOVED, _MOST_ADDED = 0.65, 1.2
@@ -50,7 +50,7 @@ def within_reason(prior: Floats, by_class: Mapping[int, Floats], error: float) -
 
     Such an image is unlike the examples. `error` is one less the prior's IoU on those.
     """
-    total = np.sum(list(by_class.values()), axis=0)
+    total = of_any_class(by_class)
     old, new = prior >= 0.5, total >= 0.5
     change = np.count_nonzero(old != new) / (np.count_nonzero(old | new) or 1)
     kept = float(np.interp(change / (error + 0.03), _REASONABLE, (1, 0)))

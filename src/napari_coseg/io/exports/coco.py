@@ -19,7 +19,7 @@ def write(labelled: Labelled, destination: Destination) -> None:
     for index, things in labelled.each_with_things():
         member = labelled.group[index]
         name: str | None = member.name
-        if member.path is None or member.name != member.path.name:
+        if member.own_file is None:
             name = beside.add_picture(labelled, index, f"{destination.path.stem}.images")
         if name is None:
             continue

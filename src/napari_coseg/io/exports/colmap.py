@@ -14,11 +14,11 @@ def masks(labelled: Labelled, destination: Destination) -> None:
     """
     for index, classes in labelled.each():
         member, mask, name = labelled.group[index], as_black_and_white(classes), None
-        if member.path is None or member.name != member.path.name:
+        if member.own_file is None:
             name = destination.add_picture(labelled, index, "images")
         else:
             try:
-                mask, name = as_stored(member.path, mask), member.name
+                mask, name = as_stored(member.own_file, mask), member.name
             except UnreadableImageError as error:
                 destination.problems.append(member.failure(error))
         if name:

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_coseg import stages
 from napari_coseg.arrays import Bools, Bytes, Ints, Packed
-from napari_coseg.document.labels import OBJECT, as_classes, default_name
+from napari_coseg.document.labels import OBJECT, as_classes, default_name, further_classes
 from napari_coseg.errors import UnreadableImageError
 from napari_coseg.images.group import ImageGroup, stems
 from napari_coseg.io import ownership
@@ -93,8 +93,7 @@ class Labelled:
 
     @cached_property
     def _further_classes(self) -> set[int]:
-        masks = (read() for read in self.masks.values())
-        return {n for mask in masks for n in np.unique(mask[mask > OBJECT]).tolist()}
+        return {number for read in self.masks.values() for number in further_classes(read())}
 
 
 @dataclass(frozen=True)
