@@ -13,7 +13,8 @@ from napari_coseg.models import catalog
 from napari_coseg.pipeline import keys
 from napari_coseg.pipeline.cache import Cache
 from napari_coseg.pipeline.memo import Memo
-from napari_coseg.pipeline.survey import Fingerprint, Survey, attempt
+from napari_coseg.pipeline.parallel import attempt
+from napari_coseg.pipeline.survey import Fingerprint, Survey
 from napari_coseg.progress import Progress, silent
 from napari_coseg.settings import Settings
 

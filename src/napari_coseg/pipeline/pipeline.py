@@ -33,9 +33,9 @@ from napari_coseg.pipeline import (
 )
 from napari_coseg.pipeline.cache import Store
 from napari_coseg.pipeline.context import Context
+from napari_coseg.pipeline.parallel import attempt
 from napari_coseg.pipeline.plan import Plan
 from napari_coseg.pipeline.results import Wanted
-from napari_coseg.pipeline.survey import attempt
 
 
 class Pipeline(Context):
