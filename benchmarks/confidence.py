@@ -7,6 +7,7 @@ are those of `stages.confidence`.
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -48,8 +49,8 @@ def fit(kinds):
 
 
 if __name__ == "__main__":
-    network = load(FieldNet, Path(sys.argv[1])).fused()
-    field.shipped_network = lambda: network
+    network = load(FieldNet, Path(sys.argv[1]))
+    field.predict = partial(field.predict, network=network)
     kinds = {g.name: measure(g) for path in sys.argv[2:] for g in find_groups(Path(path))}
     columns = {}
     for name, rows in kinds.items():

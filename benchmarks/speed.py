@@ -33,8 +33,8 @@ from napari_coseg.api import prepare
 from napari_coseg.batch.run_folder import write_run
 from napari_coseg.io.readers import open_group
 from napari_coseg.io.settings_file import encode_settings
-from napari_coseg.models.backbones import backbone, grid_for
-from napari_coseg.models.dinov2 import PATCH
+from napari_coseg.models.backbones import backbone
+from napari_coseg.models.sizes import PATCH, grid_for
 from napari_coseg.settings import OPTIONS, PRESETS, Settings
 from napari_coseg.ui.session import session_of
 

@@ -11,7 +11,8 @@ from skimage import data
 from napari_coseg import cosegment, stages
 from napari_coseg.arrays import resize
 from napari_coseg.evaluation.scores import iou
-from napari_coseg.models.commonness import EMBEDDING, Summary
+from napari_coseg.models.commonness import Summary
+from napari_coseg.models.sizes import EMBEDDING
 
 
 def test_a_stranger_is_emptied_and_spoils_nothing(with_stranger):

@@ -46,6 +46,17 @@ def resize(array: _A, shape: Shape, *, labels: bool = False) -> _A:
     return cv2.resize(array, shape[::-1], interpolation=method)  # type: ignore[return-value]
 
 
+def sigmoid(logits: Floats) -> Floats:
+    """Return the probabilities of logits."""
+    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+
+
+def logit(probability: Floats, margin: float = 1e-4) -> Floats:
+    """Return the logits of probabilities, which are kept a `margin` away from 0 and 1."""
+    kept = np.clip(probability, margin, 1 - margin)
+    return np.log(kept / (1 - kept))
+
+
 def overlapping_spans(length: int, size: int, margin: int) -> list[tuple[slice, slice]]:
     """Cut a length into spans of `size` with margins. Each comes with its part without them."""
     if length <= size + 2 * margin:

@@ -66,13 +66,10 @@ class Saliency(Section):
         "thin parts, and takes as long again.",
         limits=(0, 1600),
     )
-    two_heads: bool = option(
-        True, "Two networks", "Average two small networks' answers. Off is a little faster."
-    )
     use_motion: bool = option(
         True,
         "Use motion",
-        "In frames of a video whose camera follows a subject, leave out things that stand still.",
+        "In frames of one scene, mask what moves or changes, and leave out what stands still.",
     )
     nearest: str = option(
         "auto",
@@ -320,9 +317,7 @@ OPTIONS: dict[str, Option] = {
 
 PRESETS: dict[str, Settings] = {
     "default": Settings(),
-    "fast": Settings().changed(
-        {"saliency.patches": 192, "saliency.rounds": 1, "saliency.two_heads": False}
-    ),
+    "fast": Settings().changed({"saliency.patches": 192, "saliency.rounds": 1}),
     "best": Settings().changed(
         {"saliency.patches": 768, "saliency.second_look": 1024, "refine.passes": 2}
     ),
@@ -330,7 +325,6 @@ PRESETS: dict[str, Settings] = {
         {
             "saliency.prior": "learned",
             "saliency.rounds": 1,
-            "saliency.two_heads": False,
             "saliency.use_motion": False,
             "superpixels.size": 16,
             "superpixels.resolution": 436,

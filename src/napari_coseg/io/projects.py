@@ -26,7 +26,7 @@ from napari_coseg.io.links import Entry
 from napari_coseg.io.settings_file import encode_document, parse_document, settings_from
 from napari_coseg.settings import Settings
 
-KIND, VERSION, SUFFIX = "napari-coseg project", 3, ".coseg"
+KIND, VERSION, SUFFIX = "napari-coseg project", 4, ".coseg"
 _INDEX, _LEARNED = "project.json", "learned.safetensors"
 _DAMAGE = (
     zipfile.BadZipFile,

@@ -8,10 +8,9 @@ from typing import Any
 from napari_coseg.errors import CosegError, cause
 from napari_coseg.settings import Settings
 
-KIND, VERSION = "napari-coseg settings", 3
+KIND, VERSION = "napari-coseg settings", 4
 _AS_IN_VERSION_1: dict[str, object] = {
     "saliency.rounds": 1,
-    "saliency.two_heads": False,
     "saliency.use_motion": False,
     "masks.empty_strangers": False,
 }
@@ -61,6 +60,8 @@ def settings_from(content: dict[str, Any], base: Settings, version: int) -> Sett
             values[stage] = section
     if version < 3:  # Up to then, the clustering could have a share in the default method.
         values.pop("masks.share", None)
+    if version < 4:  # Up to then, two heads could be averaged.
+        values.pop("saliency.two_heads", None)
     settings = base.changed(values)
     if version == 1:
         uses_network = "network" in (settings.masks.method, settings.saliency.prior)

@@ -1,6 +1,5 @@
 """Frozen pretrained networks that turn images into maps of features."""
 
-import math
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -8,18 +7,12 @@ from typing import Any
 from torch import Tensor, nn
 
 from napari_coseg.models import catalog
-from napari_coseg.models.dinov2 import PATCH, Dinov2
+from napari_coseg.models.dinov2 import Dinov2
 from napari_coseg.models.loading import load, precision
+from napari_coseg.models.sizes import PATCH
 from napari_coseg.models.triton_guard import isolate_triton
 
 _WIDTHS = {"dinov2-small": 384, "dinov2-base": 768}
-
-
-def grid_for(height: int, width: int, patches: int) -> tuple[int, int]:
-    """Return the rows and columns of patches for an image, keeping its aspect up to 12:1."""
-    aspect = min(max(height / width, 1 / 12), 12)
-    rows = round(math.sqrt(patches * aspect))
-    return rows, round(patches / rows)
 
 
 def normalise(images: Tensor) -> Tensor:

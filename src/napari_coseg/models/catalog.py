@@ -149,6 +149,19 @@ def fetch(name: str, progress: Progress = silent) -> Path:
     return download(name, progress)
 
 
+def weights_file(name: str) -> Path:
+    """Return the file of a shipped network, or of a pretrained one, downloading that if need be."""
+    return fetch(name) if name in PRETRAINED else SHIPPED / file_name(name)
+
+
+def damaged(path: Path, error: Exception) -> CosegError:
+    """Return the error for a file of weights that does not load."""
+    return CosegError(
+        f"The model file {path} is damaged or holds another model ({cause(error)}). "
+        "Delete it and download it again."
+    )
+
+
 def download(name: str, progress: Progress = silent) -> Path:
     """Download a backbone into the Hugging Face cache and return its file."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url

@@ -1,20 +1,12 @@
 """The network for microscopy fields: cells, nuclei, particles and other countable objects."""
 
 from collections.abc import Mapping
-from copy import deepcopy
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-STRIDE = 32
-REACH = 224
-"""Pixels further away than this have no measurable effect on an output."""
-OUTPUTS = 4
-MIDDLE_WIDTH = 16.0
-"""The third output is the base-2 logarithm of an object's width over this many pixels."""
+from napari_coseg.models.sizes import MIDDLE_WIDTH
 
 
 def _convolve(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
@@ -91,19 +83,8 @@ class FieldNet(nn.Module):
         weights = {**resnet18, "conv1.weight": torch.cat([colour, detail], 1)}
         self.encoder.load_state_dict({name: weights[name] for name in self.encoder.state_dict()})
 
-    def fused(self) -> "FieldNet":
-        """Return a copy for inference, with each batch norm folded into its convolution."""
-        copy = deepcopy(self).eval()
-        for module in copy.modules():
-            for (name, layer), (next_name, following) in pairwise(list(module.named_children())):
-                is_pair = isinstance(layer, nn.Conv2d) and isinstance(following, nn.BatchNorm2d)
-                if is_pair and layer is not copy.encoder.conv1:  # That one pools in between.
-                    setattr(module, name, fuse_conv_bn_eval(layer, following))  # type: ignore[type-var, arg-type]
-                    setattr(module, next_name, nn.Identity())
-        return copy
-
     def forward(self, x: Tensor, widths: Tensor) -> Tensor:
-        """Map (B, 4, Y, X), both sides multiples of STRIDE, to (B, OUTPUTS, Y, X).
+        """Map (B, 4, Y, X), both sides multiples of FIELD_STRIDE, to (B, 4, Y, X).
 
         `widths` is (B,): each image's typical object width in pixels, or 0 if that is unknown.
         """

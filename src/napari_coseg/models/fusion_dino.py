@@ -8,10 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_coseg.models.commonness import CUES, EMBEDDING
+from napari_coseg.models.blocks import decoder, off_centre, with_saliency
+from napari_coseg.models.commonness import CUES
 from napari_coseg.models.dinov2 import BLOCKS
-from napari_coseg.models.saliency_head import WIDTH, decoder, evidence, off_centre
+from napari_coseg.models.saliency_head import Evidence
+from napari_coseg.models.sizes import EMBEDDING
 
+WIDTH = 128
 DILATIONS = (1, 2, 4, 8)
 _TAP, _NARROW, _SCALE = 48, 48, 24
 
@@ -64,7 +67,7 @@ class FusionDino(nn.Module):
         self.salient = nn.Conv2d(WIDTH, 1, 1)
         self.cues = nn.Sequential(nn.Conv2d(CUES + 1, 64, 1), nn.GELU(), nn.Conv2d(64, WIDTH, 1))
         self.inter = nn.ModuleList(_Fusion() for _ in range(3))
-        self.common = decoder(blocks=0, outputs=1)
+        self.common = decoder(WIDTH, blocks=0, outputs=1)
 
     def alone(self, features: Tensor) -> tuple[Tensor, Tensor]:
         meaning = F.normalize(features[:, :, :, -1].flatten(1, 2), dim=-1)
@@ -76,14 +79,16 @@ class FusionDino(nn.Module):
         as_maps = affinity.unflatten(1, x.shape[2:]).movedim(3, 1)
         return torch.cat([x, as_maps.to(x.dtype)], 1), self.salient(x)
 
-    def in_group(self, hidden: Tensor, saliency: Tensor, cues: Tensor) -> Tensor:
+    def in_group(
+        self, hidden: Tensor, saliency: Tensor, evidence: Evidence
+    ) -> tuple[Tensor, Tensor]:
+        """It knows nothing of change, and takes no image for a stranger."""
         affinity = hidden[:, WIDTH:].detach().movedim(1, 3).flatten(1, 2).contiguous()
-        x, cues = hidden[:, :WIDTH], self.across * cues
+        x, cues = hidden[:, :WIDTH], self.across * evidence.cues
         if self.training and self.blinding:
             blind = (torch.rand(len(x), device=x.device) < self.blinding) & cues.flatten(1).any(1)
             x = x * ~blind[:, None, None, None]
-        x = x + self.cues(evidence(hidden, saliency, cues))
+        x = x + self.cues(with_saliency(cues, saliency, hidden))
         for fusion in self.inter:
             x = fusion(x, affinity)
-        logits: Tensor = self.common(x)
-        return logits
+        return self.common(x), torch.full_like(saliency[:, 0], -torch.inf)

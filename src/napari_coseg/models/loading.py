@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from napari_coseg.arrays import Bytes, Floats
-from napari_coseg.errors import CosegError, cause
+from napari_coseg.errors import CosegError
 from napari_coseg.models import catalog
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -43,17 +44,22 @@ def _cuda_works() -> bool:
 
 @cache
 def precision() -> torch.dtype:
-    """Return bfloat16 on a CPU that has instructions for it, where it is twice as fast."""
-    found = torch.cpu.get_capabilities() if device().type == "cpu" else {}
-    return torch.bfloat16 if found.get("avx512_bf16") else torch.float32
+    """Return float16 on an NVIDIA card, and bfloat16 on a CPU that has instructions for it."""
+    if device().type == "cuda":
+        return torch.float16
+    is_allowed = device().type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    is_fast = is_allowed and torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if is_fast else torch.float32
 
 
-def in_precision() -> torch.autocast:
-    """Return a context for inference that computes in the `precision`."""
-    return torch.autocast("cpu", torch.bfloat16, precision() == torch.bfloat16)
+def in_precision() -> AbstractContextManager[object]:
+    """Return a context for inference that computes in the `precision`. Graphs are in float32."""
+    if torch.compiler.is_exporting() or precision() == torch.float32:
+        return nullcontext()
+    return torch.autocast(device().type, precision())
 
 
-def half_precision() -> torch.autocast:
+def half_precision() -> AbstractContextManager[object]:
     """Return a context for training that computes in bfloat16 on a GPU too."""
     return torch.autocast("cuda", torch.bfloat16) if device().type == "cuda" else in_precision()
 
@@ -78,10 +84,7 @@ def load(build: Callable[[], Network], path: Path) -> Network:
     except torch.OutOfMemoryError as error:
         raise CosegError("The GPU is out of memory. Free some, or set COSEG_DEVICE=cpu.") from error
     except (SafetensorError, OSError, RuntimeError, KeyError) as error:
-        raise CosegError(
-            f"The model file {path} is damaged or holds another model ({cause(error)}). "
-            "Delete it and download it again."
-        ) from error
+        raise catalog.damaged(path, error) from error
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -92,7 +95,7 @@ def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 @cache
 def shipped(build: type[Network], name: str) -> Network:
     """Return one of the networks whose weights come with the package, loading it once."""
-    network = load(build, catalog.SHIPPED / catalog.file_name(name))
+    network = load(build, catalog.weights_file(name))
     return network.to(memory_format=torch.channels_last)
 
 

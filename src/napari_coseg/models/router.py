@@ -4,10 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_coseg.models.commonness import EMBEDDING
-
-PHOTO, FIELD, TISSUE = range(3)
-"""Its classes: a scene or a close-up, countable objects, and what only a user can name."""
+from napari_coseg.models.sizes import EMBEDDING
 
 
 class Router(nn.Linear):

@@ -7,7 +7,6 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from napari_coseg.errors import CosegError, cause
 from napari_coseg.models import backbones, catalog
 from napari_coseg.models.loading import device, in_precision
 from napari_coseg.models.triton_guard import isolate_triton
@@ -81,8 +80,5 @@ def network() -> Any:
         weights = load_file(path, device=str(device()))
         model.load_state_dict({name: weights[name] for name in model.state_dict()}, assign=True)
     except Exception as error:
-        raise CosegError(
-            f"The model file {path} is damaged or holds another model ({cause(error)}). "
-            "Delete it and download it again."
-        ) from error
+        raise catalog.damaged(path, error) from error
     return model.eval().requires_grad_(False)

@@ -15,8 +15,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_coseg.models.commonness import EMBEDDING
-from napari_coseg.models.saliency_head import DETAIL, WIDTH, decoder
+from napari_coseg.models.blocks import decoder
+from napari_coseg.models.saliency_head import WIDTH
+from napari_coseg.models.sizes import DETAIL, EMBEDDING
 
 _COLOUR_SHARES = (0.0, 0.3, 0.65)
 CUES = 4 * len(_COLOUR_SHARES) + 2
@@ -96,12 +97,14 @@ class StrokeHead(nn.Module):
         super().__init__()
         inputs = 5 * CUES + 3 * DETAIL**2 + 4
         self.context = nn.Sequential(
-            nn.GroupNorm(1, WIDTH), nn.Dropout2d(0.2), nn.Conv2d(WIDTH, WIDTH, 1)
+            nn.GroupNorm(1, WIDTH),
+            nn.Dropout2d(0.2),
+            nn.Conv2d(WIDTH, WIDTH, 1),
         )
         self.evidence = nn.Sequential(
             nn.Conv2d(inputs, WIDTH, 1), nn.GELU(), nn.Conv2d(WIDTH, WIDTH, 3, padding=1)
         )
-        self.gates = decoder(blocks=4, outputs=2)
+        self.gates = decoder(WIDTH, blocks=4, outputs=2)
 
     def forward(
         self, hidden: Tensor, prior: Tensor, strokes: Tensor, own: Tensor, taught: Tensor | None

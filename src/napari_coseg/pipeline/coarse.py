@@ -3,10 +3,12 @@
 import numpy as np
 
 from napari_coseg.arrays import Floats, painted_over, resize, shape_of
+from napari_coseg.document.annotations import Annotations
 from napari_coseg.document.labels import OBJECT
 from napari_coseg.pipeline import clustering, kinds, photos, routing
 from napari_coseg.pipeline.context import Context, image_step
 from napari_coseg.pipeline.saliency import saliency
+from napari_coseg.stages.strangers import Verdict
 
 
 @image_step("masks")
@@ -30,25 +32,32 @@ def uses_learned_prior(context: Context, kind: routing.Kind) -> bool:
     return routing.prior_name(context, kind) == "learned"
 
 
-def is_stranger(context: Context, index: int) -> bool:
+def verdict(context: Context, index: int) -> Verdict:
     """Say whether an image lacks the group's object, unless the user has shown it there."""
     one = context.annotations_of(index)
     is_shown = one.present or one.is_locked or one.imported or one.coarse_paint or one.side_paint
-    if is_shown or not context.settings.masks.empty_strangers:
-        return False
-    if not uses_learned_prior(context, routing.kind_of(context, index)):
-        return False
-    if not photos.is_stranger(context, index):
-        return False
-    numbers = [box.number for box in one.boxes]
-    numbers += [one.strokes.unpack().max()] if one.strokes else []
-    return max(numbers, default=0) < OBJECT
+    if is_shown or not uses_learned_prior(context, routing.kind_of(context, index)):
+        return Verdict.MEMBER
+    found = photos.verdict(context, index)
+    if found is Verdict.MEMBER or _has_object_marks(one):
+        return Verdict.MEMBER
+    return found if context.settings.masks.empty_strangers else Verdict.SUSPECT
+
+
+def is_stranger(context: Context, index: int) -> bool:
+    """Say whether an image's mask is to be emptied."""
+    return verdict(context, index) is Verdict.STRANGER
 
 
 def unless_stranger(context: Context, index: int) -> Floats:
     """Return the `coarse` probability, or none at all for a stranger."""
     probability = coarse(context, index)
     return np.zeros_like(probability) if is_stranger(context, index) else probability
+
+
+def _has_object_marks(one: Annotations) -> bool:
+    numbers = [box.number for box in one.boxes] + ([one.strokes.highest] if one.strokes else [])
+    return max(numbers, default=0) >= OBJECT
 
 
 def _by_method(context: Context, index: int) -> Floats:

@@ -38,7 +38,7 @@ def of_pixels(
 @image_step("features")
 def is_flat(context: Context, index: int) -> bool:
     """Say whether an image is blank, in which a network would still find something."""
-    return stages.classical_saliency.is_flat(context.photo(index))
+    return stages.blank.is_flat(context.photo(index))
 
 
 @image_step("features")

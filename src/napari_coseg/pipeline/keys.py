@@ -4,6 +4,7 @@ A result is up to date exactly as long as its key stays the same. Memory, the ca
 runs, layers, tables and projects all go by these keys. They are the same in any process.
 """
 
+import platform
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -16,8 +17,10 @@ import xxhash
 from napari_coseg.arrays import Packed, digest
 from napari_coseg.document.annotations import Annotations, Overrides
 from napari_coseg.files import file_digest
-from napari_coseg.models import catalog
+from napari_coseg.models import catalog, runtime
 from napari_coseg.settings import Settings
+
+_PROGRAM_SUFFIXES = ".py", ".onnx", catalog.SUFFIX
 
 
 class Stage(NamedTuple):
@@ -69,11 +72,9 @@ def user_input(stage: str, index: int, annotations: Annotations, overrides: Over
 @cache
 def program() -> str:
     """Name this package's code and weights, and the arithmetic that they run in."""
-    from napari_coseg.models.loading import device, precision
-
     package = Path(__file__).parents[1]
-    files = sorted([*package.rglob("*.py"), *package.rglob(f"*{catalog.SUFFIX}")])
-    return hashed([file_digest(path) for path in files], device().type, str(precision()))
+    files = sorted(path for path in package.rglob("*") if path.suffix in _PROGRAM_SUFFIXES)
+    return hashed([file_digest(path) for path in files], runtime.uses_cuda(), platform.machine())
 
 
 def network_version(model: str) -> str:

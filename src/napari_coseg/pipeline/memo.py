@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Callable, Hashable
-from contextlib import nullcontext
 from threading import Lock, RLock
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
@@ -20,14 +20,17 @@ class Memo:
         self._images: LRUCache[Hashable, Any] = LRUCache(megabytes * 10**6, _size)
         self._groups: LRUCache[Hashable, Any] = LRUCache(128)
         self._giants: LRUCache[Hashable, Any] = LRUCache(8)
-        self.lock, self._group_lock = Lock(), RLock()
+        self.lock = Lock()
+        self._under_way: WeakValueDictionary[Hashable, RLock] = WeakValueDictionary()
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
         return Memo, (int(self._images.maxsize) // 10**6,)  # Another process starts empty.
 
     def get(self, key: Hashable, compute: Callable[[], _T], *, of_group: bool = False) -> _T:
-        """Return the kept result, or compute and keep it. Threads wait for a group's."""
-        with _ONE_AT_A_TIME or (self._group_lock if of_group else nullcontext()):
+        """Return the kept result, or compute and keep it. A second thread waits for the first."""
+        with self.lock:
+            turn = _ONE_AT_A_TIME or self._under_way.setdefault(key, RLock())
+        with turn:
             return self._get(key, compute, of_group)
 
     def _get(self, key: Hashable, compute: Callable[[], _T], of_group: bool) -> _T:

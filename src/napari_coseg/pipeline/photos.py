@@ -1,5 +1,6 @@
 """How photos are treated: their priors, which compare each photo with the others of its group."""
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,20 +11,22 @@ from napari_coseg.document.learned import LearnedPhotos
 from napari_coseg.images.group import WORKING_PIXELS
 from napari_coseg.images.intensity import Levels
 from napari_coseg.models.catalog import NetworkFile, network_file
-from napari_coseg.pipeline import features, routing
+from napari_coseg.pipeline import features, parallel, routing
 from napari_coseg.pipeline.context import Context, group_step, image_step
+from napari_coseg.stages.strangers import Verdict
 
 if TYPE_CHECKING:
-    from napari_coseg.models.commonness import Summary
+    from napari_coseg.models.fusion_dino import FusionDino
     from napari_coseg.models.fusion_vgg import FusionVGG
     from napari_coseg.models.network_files import Network
-    from napari_coseg.models.saliency_head import Head
-    from napari_coseg.stages.motion import MotionExamples
-    from napari_coseg.stages.saliency import Encoding
-    from napari_coseg.stages.strangers import GroupSimilarity
+    from napari_coseg.stages.motion import Frames
+    from napari_coseg.stages.saliency import Encoding, Summary
 
 NEEDS_EDGE_NETWORK = True
 _LEVELS = Levels(np.full(3, 0.45, np.float32), contrast=0.5, noise=0.02)
+_SMALL_PIXELS = 256 * 256
+"""An image with fewer pixels gets fewer patches, in proportion to its side."""
+_FEWEST_PATCHES = 48
 Model = NetworkFile | None
 """The file of a head; None is the default's."""
 
@@ -34,7 +37,7 @@ class Prediction(NamedTuple):
     probability: Floats
     in_group: bool
     """Whether the other photos had a say."""
-    stranger: bool
+    verdict: Verdict
 
 
 # What `kinds.Treatment` asks for
@@ -84,18 +87,13 @@ def learned_prior(context: Context, index: int, model: Model = None) -> Floats:
     """Return a head's probability of the object."""
     if features.is_flat(context, index):
         return _nothing(context, index)
-    settings = context.settings.saliency
     probability, in_group, _ = _predict(context, index, model)
-    gate: Floats | float = 1.0
-    examples = _motion_examples(context, model) if in_group and settings.use_motion else None
-    if examples:
-        embeddings = encoding(context, index, model).embeddings
-        gate = stages.motion.gate(embeddings, examples, shape_of(probability))
-    window = stages.second_look.window(probability * gate) if settings.second_look else None
-    if window:
-        closer = _predict_window(context, index, window, model, in_group)
-        probability = stages.second_look.blend(probability, closer, window)
-    return probability * gate
+    looks_again = context.settings.saliency.second_look
+    window = stages.second_look.window(probability) if looks_again else None
+    if window is None:
+        return probability
+    closer = _predict_window(context, index, window, model, in_group)
+    return stages.second_look.blend(probability, closer, window)
 
 
 @image_step("saliency")
@@ -114,25 +112,33 @@ def network_prior(context: Context, index: int) -> Floats:
     return stages.refinement.edges(stages.refinement.Draft(photo, probability), detail)
 
 
-def is_stranger(context: Context, index: int) -> bool:
+def verdict(context: Context, index: int) -> Verdict:
     """Say whether the learned prior finds that a photo lacks its group's object."""
-    return not features.is_flat(context, index) and _predict(context, index, None).stranger
+    return (
+        Verdict.MEMBER
+        if features.is_flat(context, index)
+        else _predict(context, index, None).verdict
+    )
 
 
 def is_mixed(context: Context) -> bool:
     """Say whether the learned prior finds no one kind of object that most photos share."""
-    return context.settings.saliency.use_group and _group_summary(context, None)[1].mixed
+    uses_group = context.settings.saliency.use_group
+    return uses_group and stages.strangers.is_mixed(_with_learned(context, None))
 
 
 def encoding(context: Context, index: int, model: Model = None) -> "Encoding":
     """Return what a head makes of one photo alone."""
-    return _encoding(context, index, context.settings.saliency.patches, _head(context, model))
+    return _encoding(context, index, context.settings.saliency.patches, _head(model))
 
 
+@group_step("saliency")
 def summary(context: Context, model: Model = None) -> "Summary":
     """Return the prototypes of the photos that stand for the group."""
-    settings, chosen = context.settings.saliency, tuple(_references(context))
-    return _summary(context, chosen, settings.patches, settings.rounds, _head(context, model))
+    _reference_encodings(context, model)  # Made here, with progress, if motion has not.
+    encodings = parallel.mapped(lambda i: _in_its_scene(context, i, model), _references(context))
+    rounds = context.settings.saliency.rounds
+    return stages.saliency.summarise(list(encodings), rounds, mapper=parallel.mapped)
 
 
 @group_step("saliency")
@@ -141,44 +147,58 @@ def _references(context: Context) -> list[int]:
     return [index for index in chosen if not features.is_flat(context, index)] or chosen
 
 
-@group_step("features")
-def _summary(
-    context: Context, chosen: tuple[int, ...], patches: int, rounds: int, head: "Head"
-) -> "Summary":
+def _reference_encodings(context: Context, model: Model) -> list["Encoding"]:
+    chosen = _references(context)
     indices = context.each("Comparing images", chosen)
-    encodings = [_encoding(context, index, patches, head) for index in indices]
-    return stages.saliency.summarise(encodings, rounds)
+    return list(parallel.of_images(context.group, lambda i: encoding(context, i, model), indices))
 
 
 @image_step("features")
-def _encoding(context: Context, index: int, patches: int, head: "Head") -> "Encoding":
-    deep = features.of_image(context, index, patches)
-    return stages.saliency.look(context.photo(index), deep, head)
+def _encoding(context: Context, index: int, patches: int, head: "FusionDino | None") -> "Encoding":
+    photo = context.photo(index)
+    share = min(1.0, math.sqrt(math.prod(shape_of(photo)) / _SMALL_PIXELS))
+    deep = features.of_image(context, index, max(_FEWEST_PATCHES, round(share * patches)))
+    return stages.saliency.look(photo, deep, head)
 
 
 @group_step("saliency")
-def _group_summary(context: Context, model: Model) -> tuple["Summary", "GroupSimilarity"]:
-    """Return the group's prototypes with any that were learned, and how alike they are."""
+def _frames(context: Context) -> dict[Shape, "Frames"]:
+    return stages.motion.frames(_reference_encodings(context, None))
+
+
+@image_step("saliency")
+def _in_its_scene(context: Context, index: int, model: Model) -> "Encoding":
+    """Return a photo's encoding with its measures of change, which only the default head reads."""
+    encoded = encoding(context, index, model)
+    if model is not None or not context.settings.saliency.use_motion:
+        return encoded
+    return stages.motion.compared(
+        encoded, _frames(context), _place_among_references(context, index)
+    )
+
+
+@group_step("saliency")
+def _with_learned(context: Context, model: Model) -> "Summary":
+    """Return the group's prototypes, followed by any that were learned."""
     prototypes = summary(context, model)
     if isinstance(context.learned, LearnedPhotos):
-        prototypes = stages.saliency.joined(prototypes, context.learned.references)
-    return prototypes, stages.strangers.of_group(prototypes)
+        return stages.saliency.joined(prototypes, context.learned.references)
+    return prototypes
 
 
 @image_step("saliency")
 def _predict(context: Context, index: int, model: Model) -> Prediction:
-    encoded, shape = encoding(context, index, model), shape_of(context.photo(index))
-    if not context.settings.saliency.use_group:
-        return Prediction(stages.saliency.predict(encoded, shape), False, False)
-    prototypes, similarity = _group_summary(context, model)
-    own = _place_among_references(context, index)
-    probability = stages.saliency.predict(encoded, shape, group=prototypes, own=own)
-    likeness = stages.strangers.likeness(encoded, probability, similarity, own)
-    stranger = similarity.is_stranger(likeness)
-    # A stranger's mask is what the user may want back, so it must have one.
-    if similarity.is_on_its_own(likeness) or (stranger and (probability > 0.5).mean() < 0.01):
-        return Prediction(stages.saliency.predict(encoded, shape), False, stranger)
-    return Prediction(probability, True, stranger)
+    shape, judged = shape_of(context.photo(index)), Verdict.MEMBER
+    if context.settings.saliency.use_group:
+        group, own = _with_learned(context, model), _place_among_references(context, index)
+        decision = stages.saliency.decide(_in_its_scene(context, index, model), group, own)
+        probability = decision.probability(shape)
+        judged = stages.strangers.verdict(decision.strangeness, group)
+        # A stranger's mask is what the user may want back, so it must have one.
+        if judged is Verdict.MEMBER or (probability > 0.5).mean() >= 0.01:
+            return Prediction(probability, True, judged)
+    alone = stages.saliency.predict(encoding(context, index, model), shape)
+    return Prediction(alone, False, judged)
 
 
 def _predict_window(
@@ -186,7 +206,7 @@ def _predict_window(
 ) -> Floats:
     """Predict a window of the photo, cut from a copy that is large enough, and mirrored."""
     photo, member = context.photo(index), context.group[index]
-    patches = max(48, context.settings.saliency.second_look)
+    patches = max(_FEWEST_PATCHES, context.settings.saliency.second_look)
     pixels = patches * features.PATCH_PIXELS * photo.size // photo[window].size
     shape = shrunk(member.shape, pixels)
     source = member.read(shape) if shape[0] > 1.2 * len(photo) else photo
@@ -194,8 +214,16 @@ def _predict_window(
     rows, columns = (slice(round(s.start * scale), round(s.stop * scale)) for s in window)
     crop = np.ascontiguousarray(source[rows, columns][:, ::-1])
     deep = features.of_pixels(crop, patches, context.cache)
-    encoded = stages.saliency.look(crop, deep, _head(context, model))
-    prototypes = _group_summary(context, model)[0] if in_group else None
+    encoded, prototypes = stages.saliency.look(crop, deep, _head(model)), None
+    if in_group:
+        prototypes, change = (
+            _with_learned(context, model),
+            _in_its_scene(context, index, model).change,
+        )
+        shares = [(s.start / n, s.stop / n) for s, n in zip(window, shape_of(photo), strict=True)]
+        encoded = encoded._replace(
+            change=stages.motion.mirrored_window(change, shares, encoded.grid)
+        )
     own = _place_among_references(context, index)
     mirrored = stages.saliency.predict(encoded, shape_of(photo[window]), group=prototypes, own=own)
     return mirrored[:, ::-1]
@@ -205,18 +233,6 @@ def _place_among_references(context: Context, index: int) -> int | None:
     """Return a photo's place among the references, if it or a copy of it is one."""
     survey, references = context.survey(), enumerate(_references(context))
     return next((place for place, other in references if survey.are_alike(index, other)), None)
-
-
-@group_step("saliency")
-def _motion_examples(context: Context, model: Model) -> "MotionExamples | None":
-    chosen = _references(context)
-
-    def describe(number: int) -> tuple[Floats, Floats]:
-        context.progress("Looking for motion", number, len(chosen))
-        probability = _predict(context, chosen[number], model).probability
-        return probability, encoding(context, chosen[number], model).embeddings
-
-    return stages.motion.learn([context.photo(index) for index in chosen], describe)
 
 
 @image_step("features")
@@ -240,9 +256,9 @@ def _network(model: NetworkFile) -> "Network":
     return network_files.network(model)
 
 
-def _head(context: Context, model: Model) -> "Head":
+def _head(model: Model) -> "FusionDino | None":
     if model is None:
-        return stages.saliency.default_head(context.settings.saliency.two_heads)
+        return None
     fusion = _network(model).fusion
     assert not isinstance(fusion, stages.network.FusionVGG)
     return fusion

@@ -1,3 +1,4 @@
+from . import blank as blank
 from . import carrying as carrying
 from . import classical_saliency as classical_saliency
 from . import classifier as classifier

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from napari_coseg.arrays import Bools, Bytes, Floats, resize, shape_of, shrunk
 from napari_coseg.stages import superpixels
+from napari_coseg.stages.blank import is_flat
 
 
 @dataclass(frozen=True)
@@ -70,19 +71,6 @@ DETECTORS: tuple[Callable[[Regions], Floats], ...] = (
     boundary_contrast,
     cellular_automata,
 )
-
-
-def is_flat(image: Bytes) -> bool:
-    """Say whether an 8-bit RGB image shows nothing: one colour throughout, or only noise."""
-    rows, columns = max(1, image.shape[0] // 8), max(1, image.shape[1] // 8)
-    blocks = resize(image[: rows * 8, : columns * 8], (rows, columns)).reshape(-1, 3)
-    if np.ptp(blocks[:, 1]) > 180:  # Nearly every photo, quickly.
-        return False
-    deviation = cv2.meanStdDev(image)[1].ravel()
-    if min(rows, columns) < 3:
-        return bool((deviation < 1).all())
-    # Noise evens out over blocks of 8 x 8 pixels; anything else does not.
-    return bool((np.ptp(blocks, axis=0) < np.maximum(3, 1.4 * deviation)).all())
 
 
 def detect(image: Bytes) -> Floats:

@@ -2,9 +2,8 @@
 
 import cv2
 import numpy as np
-from scipy.special import expit
 
-from napari_coseg.arrays import Floats, resize, shape_of
+from napari_coseg.arrays import Floats, resize, shape_of, sigmoid
 
 _FIELD_WEIGHTS = (-5.69, 2.57, 4.73)
 """A logistic fit of the IoU on kinds that were left out of training: benchmarks/confidence.py."""
@@ -28,7 +27,7 @@ def of_field(probability: Floats, scales_agree: float) -> float:
     """Return the IoU to expect of the field network's mask, on a kind that it has not seen."""
     if not (probability >= 0.5).any():
         return float(1 - probability.max())
-    return float(expit(np.dot(_FIELD_WEIGHTS, [1, expected_iou(probability), scales_agree])))
+    return float(sigmoid(np.dot(_FIELD_WEIGHTS, [1, expected_iou(probability), scales_agree])))
 
 
 def doubt(probability: Floats) -> Floats:

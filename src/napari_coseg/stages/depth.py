@@ -1,9 +1,8 @@
 """Saliency from a depth map, which multiplies the prior."""
 
 import numpy as np
-from scipy.special import expit
 
-from napari_coseg.arrays import Array, Floats, resize, shape_of
+from napari_coseg.arrays import Array, Floats, resize, shape_of, sigmoid
 
 
 def holes(depth: Array) -> Array:
@@ -60,5 +59,5 @@ def depth_saliency(depth: Array, prior: Floats, *, large_is_near: bool) -> Float
         return np.ones_like(prior)
     front, back = np.quantile(far[valid], [0.15, 0.85], weights=weights, method="inverted_cdf")
     # An object that spans much depth gets as much more room behind it.
-    factor = expit((back + 0.5 * (back - front) + 0.15 - far) / 0.04)
+    factor = sigmoid((back + 0.5 * (back - front) + 0.15 - far) / 0.04)
     return np.where(valid, factor, 1).astype(np.float32)

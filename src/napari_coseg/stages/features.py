@@ -1,14 +1,11 @@
 """Deep features of one image."""
 
-import torch
-
 from napari_coseg.arrays import Bytes, Floats, resize, shape_of
-from napari_coseg.models import backbones
+from napari_coseg.models import runtime
 from napari_coseg.models.catalog import DEFAULT_BACKBONE
-from napari_coseg.models.loading import as_batch
+from napari_coseg.models.sizes import PATCH, grid_for
 
 
-@torch.inference_mode()
 def extract(image: Bytes, *, backbone: str = DEFAULT_BACKBONE, patches: int = 432) -> Floats:
     """Run a frozen backbone on an image, keeping its aspect.
 
@@ -27,8 +24,12 @@ def extract(image: Bytes, *, backbone: str = DEFAULT_BACKBONE, patches: int = 43
     >>> extract(np.zeros((300, 400, 3), np.uint8)).shape
     (18, 24, 4, 384)
     """
-    network = backbones.backbone(backbone)
-    rows, columns = backbones.grid_for(*shape_of(image), patches)
-    pixels = resize(image, (rows * network.stride, columns * network.stride))
-    features: Floats = network(as_batch(pixels))[0].half().cpu().numpy()
-    return features
+    network = None
+    if backbone != DEFAULT_BACKBONE:
+        from napari_coseg.models import backbones
+
+        network = backbones.backbone(backbone)
+    stride = PATCH if network is None else network.stride
+    rows, columns = grid_for(*shape_of(image), patches)
+    pixels = resize(image, (rows * stride, columns * stride))
+    return runtime.run("features", pixels[None], network=network)[0][0]

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
-import torch
-from torch.nn import functional as F
 
 from napari_coseg.arrays import Bytes, Floats, Shape, overlapping_spans, resize, shape_of
 from napari_coseg.images.intensity import Levels, grey_of, levels
-from napari_coseg.models.field_net import MIDDLE_WIDTH, OUTPUTS, REACH, STRIDE, FieldNet
-from napari_coseg.models.loading import device, shipped
+from napari_coseg.models import runtime
+from napari_coseg.models.sizes import FIELD_REACH, FIELD_STRIDE
+
+if TYPE_CHECKING:
+    from napari_coseg.models.field_net import FieldNet
 
 TILE = 1024
 LARGEST_SCALE = 2.0
@@ -74,9 +74,8 @@ def for_display(normalised: Floats) -> Bytes:
     return cv2.convertScaleAbs(np.maximum(normalised[..., :3], -2), alpha=63, beta=127)  # type: ignore[return-value]
 
 
-@torch.inference_mode()
 def predict(
-    normalised: Floats, object_width: float = 0.0, network: FieldNet | None = None
+    normalised: Floats, object_width: float = 0.0, network: "FieldNet | None" = None
 ) -> FieldMaps:
     """Run the network on a field, in tiles if it is large.
 
@@ -86,20 +85,18 @@ def predict(
     object_width : of a typical object, in this image's pixels; 0 if it is not known
     network : by default the shipped one
     """
-    network = network or shipped_network()
     height, width = shape_of(normalised)
-    pixels = torch.from_numpy(normalised)[None].movedim(3, 1)
-    pixels = F.pad(pixels, (0, -width % STRIDE, 0, -height % STRIDE), mode="replicate")
-    hint = torch.tensor([float(object_width)], device=device())
-    outputs = torch.empty((OUTPUTS, *pixels.shape[2:]))
-    for rows, kept_rows in overlapping_spans(pixels.shape[2], TILE, REACH):
-        for columns, kept_columns in overlapping_spans(pixels.shape[3], TILE, REACH):
-            tile = network(pixels[:, :, rows, columns].to(device()), hint)[0]
+    pixels = np.pad(
+        normalised, [(0, -height % FIELD_STRIDE), (0, -width % FIELD_STRIDE), (0, 0)], "edge"
+    )
+    hint = np.array([object_width], np.float32)
+    maps = np.empty((len(FieldMaps._fields), *shape_of(pixels)), np.float32)
+    for rows, kept_rows in overlapping_spans(pixels.shape[0], TILE, FIELD_REACH):
+        for columns, kept_columns in overlapping_spans(pixels.shape[1], TILE, FIELD_REACH):
+            (tile,) = runtime.run("field", pixels[None, rows, columns], hint, network=network)
             kept = np.s_[:, kept_rows, kept_columns]
-            outputs[:, rows, columns][kept] = tile[kept].cpu()
-    objects, depth, octaves, trust = outputs[:, :height, :width]
-    maps = objects.sigmoid(), depth.sigmoid(), MIDDLE_WIDTH * octaves.exp2(), trust.sigmoid()
-    return FieldMaps(*(one.contiguous().numpy() for one in maps))
+            maps[:, rows, columns][kept] = tile[0][kept]
+    return FieldMaps(*(one[:height, :width].copy() for one in maps))
 
 
 def scales_for(object_width: float) -> dict[float, float]:
@@ -126,9 +123,3 @@ def join(maps: Sequence[Floats], weights: Sequence[float], shape: Shape) -> Floa
 def scaled(shape: Shape, scale: float) -> Shape:
     """Return an image's shape at a scale."""
     return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))
-
-
-@cache
-def shipped_network() -> FieldNet:
-    """Return the shipped network, ready for inference."""
-    return shipped(FieldNet, "field-net").fused()

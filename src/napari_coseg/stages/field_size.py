@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from napari_coseg.arrays import Bools, Floats, resize, shape_of
 from napari_coseg.images.intensity import grey_of, levels
-from napari_coseg.models.field_net import MIDDLE_WIDTH
+from napari_coseg.models.sizes import MIDDLE_WIDTH
 from napari_coseg.stages import field
 
 OCTAVES = np.arange(0, 11, 1 / 16)

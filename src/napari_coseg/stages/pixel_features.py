@@ -7,13 +7,11 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-import torch
 
 from napari_coseg.arrays import Array, Floats, Shape
 from napari_coseg.images.intensity import grey_of
-from napari_coseg.models.field_net import STRIDE
-from napari_coseg.models.loading import device
-from napari_coseg.stages import field
+from napari_coseg.models import runtime
+from napari_coseg.models.sizes import FIELD_STRIDE
 
 Description = Sequence[Floats]
 CHANNELS = {"filters": 32, "network": 342, "deep": 1536}
@@ -45,20 +43,16 @@ def pyramid_shapes(shape: Shape) -> list[Shape]:
     """Return the shapes at which `network` looks at an image, so that no scale has to be picked."""
 
     def side(length: int, level: int) -> int:
-        return STRIDE * max(1, round(length / 2**level / STRIDE))
+        return FIELD_STRIDE * max(1, round(length / 2**level / FIELD_STRIDE))
 
     return [(side(shape[0], level), side(shape[1], level)) for level in range(_LEVELS)]
 
 
-@torch.inference_mode()
 def network(pyramid: Sequence[Floats]) -> Description:
     """Return the field network's answers and hidden layers, given a `field.normalise` a level."""
-    maps = []
-    for normalised in pyramid:
-        pixels = torch.from_numpy(normalised)[None].movedim(3, 1).to(device())
-        outputs, hidden = field.shipped_network().with_hidden(pixels, pixels.new_zeros(1))
-        maps += [outputs[0, :2].clamp(-6, 6), hidden[0]]
-    return [one.half().contiguous().cpu().numpy() for one in maps]
+    unknown_width = np.zeros(1, np.float32)
+    levels = (runtime.run("field_layers", level[None], unknown_width) for level in pyramid)
+    return [maps[0] for level in levels for maps in level]
 
 
 def deep(features: Floats) -> Description:

@@ -1,19 +1,20 @@
 """Move a coarse mask onto the edges of the image."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
-import torch
 
 from napari_coseg import registry
-from napari_coseg.arrays import Array, Bytes, Floats, resize, shape_of
+from napari_coseg.arrays import Array, Bytes, Floats, resize, shape_of, sigmoid
 from napari_coseg.errors import CosegError
-from napari_coseg.models.edge_net import EdgeNet
-from napari_coseg.models.loading import as_batch, as_map, device, in_precision, shipped
+from napari_coseg.models import runtime
 from napari_coseg.settings import Refine
 from napari_coseg.stages import grabcut
+
+if TYPE_CHECKING:
+    from napari_coseg.models.edge_net import EdgeNet
 
 _DEFAULTS = Refine()
 _TILE = 256
@@ -33,23 +34,21 @@ class Draft(NamedTuple):
     """Returns the `grabcut.palette` of other images of the group."""
 
 
-@torch.inference_mode()
-def edges(draft: Draft, network: EdgeNet | None = None) -> Floats:
+def edges(draft: Draft, network: "EdgeNet | None" = None) -> Floats:
     """Refine by an edge network. It suits images of up to about 500 x 375 pixels."""
     image, probability, settings, _ = draft
-    network = network or shipped(EdgeNet, "edge-net")
     left, top, width, height = cv2.boundingRect((probability > 0.25).view(np.uint8))
     around = np.s_[
         max(0, top - _MARGIN) : top + height + _MARGIN,
         max(0, left - _MARGIN) : left + width + _MARGIN,
     ]
-    pixels = as_batch(image[around])
-    guess = torch.from_numpy(probability[around]).to(device())[None, None]
-    for _ in range(settings.passes):
-        with in_precision():
-            guess = network(pixels, guess).float().sigmoid()
     refined = np.zeros_like(probability)
-    refined[around] = as_map(guess)
+    refined[around] = probability[around]
+    for _ in range(settings.passes):
+        (logits,) = runtime.run(
+            "edges", image[around][None], refined[around][None], network=network
+        )
+        refined[around] = sigmoid(logits[0])
     return refined
 
 

@@ -4,16 +4,13 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
-import torch
-from scipy.special import logit
 
-from napari_coseg.arrays import Bytes, Floats
-from napari_coseg.models import backbones, router
-from napari_coseg.models.catalog import DEFAULT_BACKBONE
-from napari_coseg.models.dinov2 import PATCH
-from napari_coseg.models.loading import as_batch, device, shipped
+from napari_coseg.arrays import Array, Bytes, Floats, logit
+from napari_coseg.models import runtime
+from napari_coseg.models.sizes import PATCH
 
-PHOTO, TISSUE = router.PHOTO, router.TISSUE
+PHOTO, FIELD, TISSUE = range(3)
+"""The router's classes: a scene or a close-up, countable objects, and what only a user can name."""
 SIDE = 7 * PATCH
 _OUTLIER = 3.0
 """An image leaves its group's kind only if the log odds of both exceed this."""
@@ -24,24 +21,24 @@ def thumbnail(image: Bytes) -> Bytes:
     return np.asarray(cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_AREA), np.uint8)
 
 
-@torch.no_grad()
 def gists(thumbnails: Sequence[Bytes]) -> Floats:
     """Return the router's (N, D) input."""
-    batch = torch.cat([as_batch(one) for one in thumbnails])
-    return router.gist(backbones.backbone(DEFAULT_BACKBONE)(batch)).cpu().numpy()
+    return _route(thumbnails)[1]
 
 
-@torch.inference_mode()
 def classify(images: Sequence[Bytes]) -> Floats:
     """Return (N, 3) probabilities that (Y, X, 3) uint8 images are photos, fields or tissue."""
-    inputs = torch.from_numpy(gists([thumbnail(image) for image in images])).to(device())
-    return shipped(router.Router, "router")(inputs).softmax(1).cpu().numpy()
+    return _route([thumbnail(image) for image in images])[0]
 
 
 def is_photo(own: float, of_sample: Floats) -> bool:
     """Say whether an image is a photo, from its probability and those of a sample of its group."""
     is_majority = np.mean(of_sample) >= 0.5
     majority = of_sample[(of_sample >= 0.5) == is_majority]
-    is_clear = min(abs(logit(own)), abs(logit(np.median(majority)))) > _OUTLIER
+    is_clear = np.abs(logit(np.array([own, np.median(majority)]))).min() > _OUTLIER
     is_outlier = is_clear and (own > 0.5) != is_majority
     return bool(is_majority != is_outlier)
+
+
+def _route(thumbnails: Sequence[Bytes]) -> list[Array]:
+    return runtime.run("route", *runtime.run("features", np.stack(thumbnails)))

@@ -2,9 +2,8 @@
 
 import cv2
 import numpy as np
-from scipy.special import expit, logit
 
-from napari_coseg.arrays import Floats
+from napari_coseg.arrays import Floats, logit, sigmoid
 
 Window = tuple[slice, slice]
 _SHARE = 0.6
@@ -29,7 +28,7 @@ def window(probability: Floats) -> Window | None:
 
 def blend(first: Floats, second: Floats, at: Window) -> Floats:
     """Return the `first` probability, changed within a window by the `second`."""
-    near, nearer = (logit(values.clip(1e-4, 1 - 1e-4)) for values in (first[at], second))
+    near, nearer = logit(first[at]), logit(second)
     blended = first.copy()
-    blended[at] = expit(near + _SHARE * (nearer - near))
+    blended[at] = sigmoid(near + _SHARE * (nearer - near))
     return blended

@@ -19,7 +19,7 @@ from napari_coseg.document.labels import BACKGROUND, OBJECT, as_strokes
 from napari_coseg.document.learned import Examples, PatchStatistics
 from napari_coseg.models import stroke_head
 from napari_coseg.models.loading import as_map, device, shipped
-from napari_coseg.models.saliency_head import DETAIL, WIDTH
+from napari_coseg.models.sizes import DETAIL
 from napari_coseg.models.stroke_head import Statistics, StrokeHead
 from napari_coseg.stages.saliency import Encoding
 
@@ -53,9 +53,11 @@ def shrink(values: Bytes, shape: Shape, *, finished: bool = False) -> Bytes:
 @torch.inference_mode()
 def patch_statistics(images: Sequence[StrokedPhoto]) -> PatchStatistics:
     """Measure what is usual in a group, inside its masks and outside them."""
-    descriptors = torch.cat([image.encoding.descriptors for image in images], 1)
+    descriptors = np.concatenate([image.encoding.descriptors for image in images], 1)
     priors = [F.avg_pool2d(_at_detail(image.prior, image), DETAIL).flatten(1) for image in images]
-    means, precisions = stroke_head.measure(descriptors.cpu(), torch.cat(priors, 1).cpu())
+    means, precisions = stroke_head.measure(
+        torch.from_numpy(descriptors), torch.cat(priors, 1).cpu()
+    )
     return means.numpy(), precisions.contiguous().numpy()
 
 
@@ -66,7 +68,7 @@ def observe(image: StrokedPhoto, statistics: PatchStatistics, number: int = OBJE
     alone = stroke_head.correct(prior, _gates(image, prior, cells, statistics, None))
     both = cells, stroke_head.grow(cells, alone)
     roles = torch.cat([stroke_head.roles(marks, prior) for marks in both], 2)
-    return Examples(image.encoding.descriptors[0].cpu().numpy(), roles[0].cpu().numpy())
+    return Examples(image.encoding.descriptors[0], roles[0].cpu().numpy())
 
 
 def combine(parts: Sequence[Examples]) -> Examples:
@@ -128,8 +130,10 @@ def _gates(
     statistics: PatchStatistics,
     taught: Tensor | None,
 ) -> Tensor:
-    own = _cues(image, image.encoding.descriptors, stroke_head.roles(cells, prior), statistics)
-    hidden = image.encoding.hidden[:, :WIDTH].float()
+    own = _cues(
+        image, _tensor(image.encoding.descriptors), stroke_head.roles(cells, prior), statistics
+    )
+    hidden = _tensor(image.encoding.hidden)
     gates = shipped(StrokeHead, "stroke-head")(hidden, prior, cells, own, taught)
     return gates if taught is None else stroke_head.restrain(gates, taught)
 
@@ -143,7 +147,7 @@ def _cues(
     model = stroke_head.learn(
         descriptors[:, marked], roles[:, marked], Statistics(*map(_tensor, statistics))
     )
-    return stroke_head.cues(image.encoding.descriptors, model)
+    return stroke_head.cues(_tensor(image.encoding.descriptors), model)
 
 
 def _prior(image: StrokedPhoto, number: int) -> Floats:

@@ -1,6 +1,7 @@
 """What the trainer hands a recipe, and what it gets back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -65,6 +66,15 @@ def trainable(network: _Network, weights: Mapping[str, Tensor]) -> _Network:
     if weights:
         network.load_state_dict({name: weights[name] for name in network.state_dict()})
     return network.to(device(), memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+
+
+@contextmanager
+def seeded(task: Task, number: int) -> Iterator[np.random.Generator]:
+    """Seed a batch that serves several steps, so that it is the same whichever asks first."""
+    rng = np.random.default_rng([task.choices.seed, 0, number])
+    with torch.random.fork_rng():
+        torch.manual_seed(rng.integers(2**62))
+        yield rng
 
 
 def mask_loss(logits: Tensor, truth: Tensor, weights: Tensor, overlap: float = 1.0) -> Tensor:

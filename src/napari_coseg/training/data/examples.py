@@ -17,7 +17,7 @@ from napari_coseg.io.readers import open_file
 
 UNGROUPED = "ungrouped"
 """A group of this name holds unrelated images, each with its own salient object."""
-MOST_EXAMPLES = 5000
+MOST_EXAMPLES = 15_000
 """They are held in memory, at 0.8 MB each."""
 MOST_HELD_OUT = 100
 

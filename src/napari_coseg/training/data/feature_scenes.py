@@ -15,18 +15,14 @@ from torch.nn import functional as F
 from napari_coseg.arrays import Ints, shrunk
 from napari_coseg.images.group import WORKING_PIXELS
 from napari_coseg.models import commonness
-from napari_coseg.models.backbones import grid_for
-from napari_coseg.models.dinov2 import PATCH
 from napari_coseg.models.loading import as_batch, device, shrunk_by_area
-from napari_coseg.models.saliency_head import DETAIL
+from napari_coseg.models.sizes import DETAIL, EMBEDDING, PATCH, grid_for
 from napari_coseg.pipeline.cache import Cache
 from napari_coseg.pipeline.features import of_pixels
 from napari_coseg.progress import Progress
-from napari_coseg.training.data.scenes import Scenes
+from napari_coseg.training.data.scenes import ALIKE, Scenes
 
 PATCHES = 432
-_SAME_KIND = 0.35
-"""An object at least this like a group's own counts as one of them."""
 
 
 class Dealt(NamedTuple):
@@ -73,7 +69,7 @@ class FeatureScenes:
             features = torch.from_numpy(of_pixels(image, PATCHES, cache)).to(device())
             self._features.append(features)
             described = commonness.describe(features[None], as_batch(image))
-            colours.append(described[0, :, commonness.EMBEDDING :].half())
+            colours.append(described[0, :, EMBEDDING:].half())
             both = torch.cat([scene.common, (scene.salient - scene.common).clamp(min=0)], 1)
             fine = [side * DETAIL for side in features.shape[:2]]
             masks.append(shrunk_by_area(both, fine)[0].half())
@@ -125,7 +121,7 @@ class FeatureScenes:
         if rng.random() < 0.4 and (companions >= 0).any():
             # One kind of distractor in up to half the scenes, as riders come with bicycles.
             likeness = bank.likeness[companions[companions >= 0][0], companions]
-            recurring = np.flatnonzero((companions >= 0) & (likeness > _SAME_KIND))[: size // 2]
+            recurring = np.flatnonzero((companions >= 0) & (likeness > ALIKE))[: size // 2]
             candidates = np.concatenate([candidates[recurring], np.delete(candidates, recurring)])
         chosen = np.resize(candidates, size)
         own = sources[chosen][holds[chosen]]
@@ -133,6 +129,6 @@ class FeatureScenes:
         chosen[strangers] = rng.integers(len(sources), size=strangers.sum())
         present, kind = sources[chosen], bank.classes[own[0]]
         classes = bank.classes[present]
-        is_like = bank.likeness[own][:, present].mean(0) > _SAME_KIND
+        is_like = bank.likeness[own][:, present].mean(0) > ALIKE
         is_like = np.where((classes >= 0) & (kind >= 0), classes == kind, is_like)
         return chosen, ((holds[chosen] | is_like) & (present >= 0)).astype(int)

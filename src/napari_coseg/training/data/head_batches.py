@@ -1,6 +1,5 @@
 """Made-up groups of photos, and a head's two steps on them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,33 +8,61 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_coseg.models import commonness
-from napari_coseg.models.backbones import backbone, grid_for
+from napari_coseg.models import change, commonness
+from napari_coseg.models.backbones import backbone
 from napari_coseg.models.catalog import DEFAULT_BACKBONE
-from napari_coseg.models.dinov2 import PATCH
-from napari_coseg.models.loading import device, half_precision, precision
-from napari_coseg.models.saliency_head import DETAIL, Head, SaliencyHead
-from napari_coseg.training.data.bank import load_bank
-from napari_coseg.training.data.examples import Example
-from napari_coseg.training.data.scenes import Batch, Scenes
+from napari_coseg.models.loading import device, half_precision, shrunk_by_area
+from napari_coseg.models.saliency_head import Evidence, Head
+from napari_coseg.models.sizes import DETAIL, PATCH, grid_for
+from napari_coseg.training.data.rendering import Batch
+from napari_coseg.training.data.scenes import Scenes
 from napari_coseg.training.data.textures import Rng
-from napari_coseg.training.recipe import Task
 
-IMAGES_A_STEP = 64
+IMAGES_A_STEP = 120
 SCORED_BATCHES = 2
-ASPECTS = [(3, 4), (3, 4), (2, 3), (2, 3), (4, 3), (1, 1)]
-_SCALES = [(192, 28), (432, 16), (432, 20), (432, 16), (432, 20), (768, 16)]
+ASPECTS = [(3, 4), (3, 4), (2, 3), (2, 3), (9, 16), (4, 3), (1, 1)]
+_SIZES = (3, 5, 6, 8, 8, 12, 12, 20)
+_SCALES = [
+    (80, 16),
+    (140, 20),
+    (192, 28),
+    (192, 16),
+    (320, 20),
+    (432, 16),
+    (432, 16),
+    (432, 20),
+    (768, 16),
+]
 """Patches in an image, and pixels along a patch's side."""
 
 
-class Drawn(NamedTuple):
-    """A batch, and how a head is to see it."""
+class Seen(NamedTuple):
+    """What a head is shown of a batch."""
 
-    batch: Batch
-    grid: tuple[int, int]
+    features: Tensor
+    descriptors: Tensor
     size: int
     """Of each group."""
     rounds: int
+    sketch: change.Sketch | None = None
+
+
+class Guess(NamedTuple):
+    """A head's logits for a batch."""
+
+    salient: Tensor
+    """(B, 1, y, x)"""
+    common: Tensor
+    """(B, 1, DETAIL y, DETAIL x)"""
+    stranger: Tensor
+    """(B,)"""
+    hidden: Tensor
+    references: Tensor
+    """(B,) how many other images each was compared with."""
+
+    def by_pixel(self, batch: Batch) -> Tensor:
+        """Return the logits of the common object at the size of the batch's images."""
+        return F.interpolate(self.common.float(), batch.common.shape[2:], mode="bilinear")
 
 
 @dataclass(frozen=True)
@@ -44,67 +71,63 @@ class HeadBatches:
 
     scenes: Scenes
 
-    @classmethod
-    def of(cls, examples: Sequence[Example], task: Task) -> "HeadBatches":
-        """Read the examples."""
-        return cls(Scenes(load_bank(examples, task.progress), task.choices.seed))
-
-    def draw(self, rng: Rng) -> Drawn:
+    def draw(self, rng: Rng) -> tuple[Batch, Seen]:
         """Return IMAGES_A_STEP images."""
         self.scenes.rng = rng
-        size = min(IMAGES_A_STEP, int(rng.choice([4, 8, 8, 16])))
+        size = min(IMAGES_A_STEP, int(rng.choice(_SIZES)))
         patches, cell = _SCALES[rng.integers(len(_SCALES))]
         grid = grid_for(*ASPECTS[rng.integers(len(ASPECTS))], patches)
         batch = self.scenes.batch(IMAGES_A_STEP // size, size, (grid[0] * cell, grid[1] * cell))
-        return Drawn(batch, grid, size, int(rng.integers(1, 3)))
+        return batch, see(batch, grid, size, int(rng.choice([1, 2, 2, 3])))
+
+    def for_scoring(self) -> list[tuple[Batch, Seen]]:
+        """Return the same few batches every time."""
+        return [self.draw(np.random.default_rng(number)) for number in range(SCORED_BATCHES)]
 
 
-def held_out_batches(task: Task) -> list[Drawn]:
-    """Return the batches on which every checkpoint is scored."""
-    if not task.held:
-        return []
-    batches = HeadBatches.of(task.held, task)
-    return [batches.draw(np.random.default_rng(number)) for number in range(SCORED_BATCHES)]
-
-
-def guess(head: SaliencyHead, drawn: Drawn) -> tuple[Batch, Tensor, Tensor]:
-    """Return the batch, its logits of saliency by patch, and those of the object by pixel."""
-    alone, together, _, _ = predict(head, *drawn)
-    size = drawn.batch.common.shape[2:]
-    return drawn.batch, alone, F.interpolate(together.float(), size, mode="bilinear")
-
-
-def predict(
-    head: SaliencyHead, batch: Batch, grid: tuple[int, int], size: int, rounds: int
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Return both steps' logits, the hidden state and the descriptors, for groups of `size`."""
-    images = F.interpolate(
-        batch.images, (grid[0] * PATCH, grid[1] * PATCH), mode="bilinear", antialias=True
-    )
+@torch.no_grad()
+def see(batch: Batch, grid: tuple[int, int], size: int, rounds: int) -> Seen:
+    """Run the backbone on a batch of groups of `size`."""
+    pixels = grid[0] * PATCH, grid[1] * PATCH
+    images = F.interpolate(batch.images, pixels, mode="bilinear", antialias=True)
     with half_precision():
         features = backbone(DEFAULT_BACKBONE)(images)
-    descriptors = commonness.describe(features, images)
-    return *run_head(head, features, descriptors, size, rounds), descriptors
+    colours = shrunk_by_area(batch.images, (grid[0] * DETAIL, grid[1] * DETAIL))
+    descriptors = commonness.describe(features, batch.images)
+    return Seen(features, descriptors, size, rounds, change.sketch(features, colours))
 
 
-def run_head(
-    head: Head, features: Tensor, descriptors: Tensor, size: int, rounds: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Return both steps' logits and the hidden state, for groups of `size`."""
+def guess(head: Head, seen: Seen) -> Guess:
+    """Run both steps of a head, with gradients through the last round."""
+    features, descriptors, size, rounds, sketch = seen
     with half_precision():
-        hidden, alone = head.alone(features.to(precision()))
-    saliency = belief = alone.detach().float().sigmoid().flatten(1)
+        hidden, salient = head.alone(features.float())
+    saliency = belief = salient.detach().float().sigmoid().flatten(1)
     usable = ~torch.eye(size, dtype=torch.bool, device=device()).repeat(len(hidden) // size, 1)
-    # One image in five sees few of the others, or none, as in the smallest groups.
-    few = torch.rand(len(hidden), 1, device=device()) < 0.2
-    usable &= ~few | (torch.rand(usable.shape, device=device()) < 1 / size)
+    # Some images see few of the others, or none, as in the smallest groups.
+    usable &= _by_chance(0.88, len(usable), 1) | _by_chance(1 / size, *usable.shape)
+    changed = None
+    if sketch:
+        frames = change.Sketch(*(_with_group(part, size) for part in sketch))
+        # Only images of one shape can be frames of one scene, so some have no frames.
+        changed = change.measure(
+            sketch, saliency, frames, usable * _by_chance(0.95, len(usable), 1).float()
+        )
     for left in reversed(range(rounds)):
         summary = commonness.summarise(descriptors, belief)
-        references = commonness.Summary(
-            *(part.unflatten(0, (-1, size)).repeat_interleave(size, 0) for part in summary)
-        )
-        cues = commonness.cues(descriptors, saliency, references, usable)
+        references = commonness.Summary(*(_with_group(part, size) for part in summary))
+        compared = descriptors, saliency, references, usable
+        evidence = Evidence(commonness.cues(*compared), commonness.agreement(*compared), changed)
         with half_precision(), torch.set_grad_enabled(torch.is_grad_enabled() and not left):
-            together = head.in_group(hidden, saliency, cues)
-        belief = F.avg_pool2d(together.detach().float().sigmoid(), DETAIL).flatten(1)
-    return alone, together, hidden
+            common, stranger = head.in_group(hidden, saliency, evidence)
+        belief = F.avg_pool2d(common.detach().float().sigmoid(), DETAIL).flatten(1)
+    return Guess(salient, common, stranger.float(), hidden, usable.sum(1))
+
+
+def _with_group(values: Tensor, size: int) -> Tensor:
+    """Turn (B, ...) values into (B, size, ...): for each image, those of its whole group."""
+    return values.unflatten(0, (-1, size)).repeat_interleave(size, 0)
+
+
+def _by_chance(probability: float, *shape: int) -> Tensor:
+    return torch.rand(shape, device=device()) < probability

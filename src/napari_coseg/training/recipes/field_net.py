@@ -14,9 +14,10 @@ from napari_coseg import stages
 from napari_coseg.arrays import digest, resize, shape_of
 from napari_coseg.evaluation.scores import iou
 from napari_coseg.models import catalog
-from napari_coseg.models.field_net import MIDDLE_WIDTH, FieldNet
+from napari_coseg.models.field_net import FieldNet
 from napari_coseg.models.loading import device, half_precision
 from napari_coseg.models.network_files import read_model
+from napari_coseg.models.sizes import MIDDLE_WIDTH
 from napari_coseg.training.data.examples import Example
 from napari_coseg.training.data.field_scenes import FieldScenes, Kind, TrainingScene
 from napari_coseg.training.data.textures import SIDE, Rng

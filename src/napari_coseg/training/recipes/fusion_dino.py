@@ -11,10 +11,10 @@ from napari_coseg.models.fusion_dino import FusionDino
 from napari_coseg.models.loading import half_precision, under
 from napari_coseg.models.network_files import DETAIL as DETAIL_NETWORK
 from napari_coseg.models.network_files import read_model
-from napari_coseg.models.saliency_head import DETAIL
+from napari_coseg.models.sizes import DETAIL
 from napari_coseg.training.data.bank import load_bank
 from napari_coseg.training.data.feature_scenes import Dealt, FeatureScenes
-from napari_coseg.training.data.head_batches import run_head
+from napari_coseg.training.data.head_batches import Seen, guess
 from napari_coseg.training.data.scenes import Scenes
 from napari_coseg.training.recipe import Recipe, Task, mask_loss, trainable
 from napari_coseg.training.recipes.fusion_score import FusionScore
@@ -44,7 +44,7 @@ def recipe(task: Task) -> Recipe:
         size = 4 if detail else int(rng.choice([4, 8, 8, 16]))
         dealt = dealer.deal(1 if detail else 16 // size, size)
         rounds = 1 + int(rng.random() < 0.25)
-        alone, together, _ = run_head(network, dealt.features, dealt.descriptors, size, rounds)
+        alone, together, *_ = guess(network, Seen(dealt.features, dealt.descriptors, size, rounds))
         salient = F.avg_pool2d(dealt.salient, DETAIL)
         found = {
             "salient": 0.5 * mask_loss(alone, salient, dealt.member, 0.5),
@@ -66,9 +66,9 @@ def recipe(task: Task) -> Recipe:
 def _detail_loss(detail: EdgeNet, dealt: Dealt, logits: Tensor, rng: np.random.Generator) -> Tensor:
     assert dealt.pixels is not None
     height, width = dealt.pixels.shape[2:]
-    guess = F.interpolate(logits, (height, width), mode="bilinear").sigmoid()
+    draft = F.interpolate(logits, (height, width), mode="bilinear").sigmoid()
     top, left = (int(rng.integers(max(1, side - _CROP))) for side in (height, width))
-    crops = torch.cat([dealt.pixels, guess], 1)[:, :, top : top + _CROP, left : left + _CROP]
+    crops = torch.cat([dealt.pixels, draft], 1)[:, :, top : top + _CROP, left : left + _CROP]
     with half_precision():
         refined = detail(crops[:, :3], crops[:, 4:])
     return mask_loss(refined, crops[:, 3:4], dealt.member)

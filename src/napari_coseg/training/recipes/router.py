@@ -15,8 +15,9 @@ from napari_coseg.arrays import Bytes, Floats, digest, resize, shape_of, shrunk
 from napari_coseg.errors import CosegError
 from napari_coseg.images.intensity import as_rgb
 from napari_coseg.models.loading import device
-from napari_coseg.models.router import FIELD, PHOTO, TISSUE, Router
+from napari_coseg.models.router import Router
 from napari_coseg.stages import routing
+from napari_coseg.stages.routing import FIELD, PHOTO, TISSUE
 from napari_coseg.training.data import field_optics
 from napari_coseg.training.data.examples import Example
 from napari_coseg.training.data.field_blemishes import blemish

@@ -1,38 +1,62 @@
-"""Train the saliency head on made-up groups."""
+"""Train the saliency head on made-up groups and sequences."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_coseg.models.loading import shrunk_by_area
 from napari_coseg.models.saliency_head import SaliencyHead
-from napari_coseg.training.data.head_batches import HeadBatches, guess, held_out_batches
+from napari_coseg.training.data import further_objects
+from napari_coseg.training.data.bank import load_bank
+from napari_coseg.training.data.examples import Example
+from napari_coseg.training.data.head_batches import HeadBatches, guess
+from napari_coseg.training.data.head_scenes import HeadScenes
+from napari_coseg.training.data.rendering import FURTHER_SALIENCY
 from napari_coseg.training.data.textures import Rng
 from napari_coseg.training.recipe import Networks, Recipe, Task, batch_iou, mask_loss, trainable
 
+_FEWEST_TO_TELL = 3
+"""With fewer other images, nobody can tell the stranger from the members."""
+
 
 def recipe(task: Task) -> Recipe:
-    """It runs the backbone at every step, and so wants a GPU."""
-    head = trainable(SaliencyHead(), task.weights)
-    batches, held = HeadBatches.of(task.taught, task), held_out_batches(task)
+    """It runs SAM on every image and the backbone at every step, and so wants a GPU."""
+    head, batches = trainable(SaliencyHead(), task.weights), _batches(task.taught, task)
+    held = _batches(task.held, task).for_scoring() if task.held else []
 
     def losses(_: int, rng: Rng) -> dict[str, Tensor]:
-        batch, alone, together = guess(head, batches.draw(rng))
-        salient = F.adaptive_avg_pool2d(batch.salient, (alone.shape[2], alone.shape[3]))
+        batch, seen = batches.draw(rng)
+        found = guess(head, seen)
+        salient = shrunk_by_area(batch.salient, found.salient.shape[2:])
+        subjects = ((batch.salient - FURTHER_SALIENCY) / (1 - FURTHER_SALIENCY)).clamp(min=0)
+        is_alone = found.references == 0
+        wanted = torch.where(is_alone[:, None, None, None], subjects, batch.common)
+        can_tell = (found.references >= _FEWEST_TO_TELL).float()
         return {
-            "salient": 0.5 * mask_loss(alone, salient, batch.member, 0.5),
-            "common": mask_loss(together, batch.common, batch.member),
+            "salient": F.binary_cross_entropy_with_logits(found.salient.float(), salient),
+            "common": mask_loss(found.by_pixel(batch), wanted, batch.member),
+            "stranger": 0.3
+            * F.binary_cross_entropy_with_logits(found.stranger, batch.stranger, can_tell),
         }
 
-    @torch.no_grad()
     def score(networks: Networks) -> float:
         averaged = networks["head"]
         assert isinstance(averaged, SaliencyHead)
-        guesses = (guess(averaged, drawn) for drawn in held)
-        return fmean(batch_iou(logits, b.common, b.member) for b, _, logits in guesses)
+        return fmean(
+            batch_iou(guess(averaged, seen).by_pixel(batch), batch.common, batch.member)
+            for batch, seen in held
+        )
 
     groups: list[dict[str, object]] = [
-        {"params": head.parameters(), "lr": 1e-3, "weight_decay": 0.1}
+        {"params": head.parameters(), "lr": 1.5e-3, "weight_decay": 0.1}
     ]
-    return Recipe({"head": head}, groups, losses, 5000, score, batches.scenes.bank.digest)
+    return Recipe({"head": head}, groups, losses, 8000, score, batches.scenes.bank.digest)
+
+
+def _batches(examples: Sequence[Example], task: Task) -> HeadBatches:
+    bank = load_bank(examples, task.progress)
+    further = further_objects.find(bank, task.progress)
+    return HeadBatches(HeadScenes(bank, further, task.choices.seed))

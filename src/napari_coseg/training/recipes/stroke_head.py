@@ -10,16 +10,23 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from napari_coseg.models import stroke_head
-from napari_coseg.models.backbones import grid_for
-from napari_coseg.models.dinov2 import PATCH
 from napari_coseg.models.loading import half_precision, shipped, shrunk_by_area
-from napari_coseg.models.saliency_head import DETAIL, SaliencyHead
+from napari_coseg.models.saliency_head import SaliencyHead
+from napari_coseg.models.sizes import DETAIL, PATCH, grid_for
 from napari_coseg.training.data import mistakes
 from napari_coseg.training.data.bank import load_bank
-from napari_coseg.training.data.head_batches import ASPECTS, predict
+from napari_coseg.training.data.head_batches import ASPECTS, guess, see
 from napari_coseg.training.data.rivals import RivalScenes
 from napari_coseg.training.data.scenes import Scenes
-from napari_coseg.training.recipe import Networks, Recipe, Task, batch_iou, mask_loss, trainable
+from napari_coseg.training.recipe import (
+    Networks,
+    Recipe,
+    Task,
+    batch_iou,
+    mask_loss,
+    seeded,
+    trainable,
+)
 
 IMAGES_A_STEP = 96
 _GROUP = 6
@@ -46,9 +53,7 @@ def recipe(task: Task) -> Recipe:
 
     @lru_cache(maxsize=1)
     def examples(number: int) -> list[_Example]:
-        scenes.rng = np.random.default_rng([task.choices.seed, 0, number])
-        with torch.random.fork_rng():
-            torch.manual_seed(scenes.rng.integers(2**62))
+        with seeded(task, number) as scenes.rng:
             return _examples(scenes)
 
     def losses(step: int, _: np.random.Generator) -> dict[str, Tensor]:
@@ -110,18 +115,21 @@ def _examples(scenes: Scenes) -> list[_Example]:
     groups, examples = max(1, IMAGES_A_STEP // _GROUP), []
     grid = grid_for(*ASPECTS[scenes.rng.integers(len(ASPECTS))], 432)
     batch = scenes.batch(groups, _GROUP, (grid[0] * PATCH, grid[1] * PATCH))
-    _, logits, hidden, descriptors = predict(head, batch, grid, _GROUP, 1)
+    seen = see(batch, grid, _GROUP, 1)
+    found, descriptors = guess(head, seen), seen.descriptors
     fine = grid[0] * DETAIL, grid[1] * DETAIL
-    common, salient, guess = (
+    common, salient, guessed = (
         shrunk_by_area(maps, fine).view(groups, _GROUP, *fine)
-        for maps in (batch.common, batch.salient, logits.float().sigmoid())
+        for maps in (batch.common, batch.salient, found.common.float().sigmoid())
     )
     near = mistakes.blur(salient, 15) + 0.03
     for _ in range(_REUSES):
         region = mistakes.recurring_region(_by_group(descriptors), grid, near)
-        prior, wanted = mistakes.disagree(common, salient, guess, region)
+        prior, wanted = mistakes.disagree(common, salient, guessed, region)
         strokes, wanted = mistakes.draw_strokes(prior, wanted)
         prior, wanted = (maps.reshape(-1, 1, *fine) for maps in (prior, wanted))
         strokes = strokes.flatten(0, 1)
-        examples.append(_Example(hidden.float(), descriptors, prior, strokes, wanted, batch.member))
+        examples.append(
+            _Example(found.hidden.float(), descriptors, prior, strokes, wanted, batch.member)
+        )
     return examples
