@@ -12,6 +12,7 @@ from . import grabcut as grabcut
 from . import instances as instances
 from . import linear_correction as linear_correction
 from . import linking as linking
+from . import matting as matting
 from . import measurements as measurements
 from . import mending as mending
 from . import motion as motion
