@@ -253,8 +253,9 @@ def test_a_run_opens_with_its_edited_masks_accepted(coseg, folder, tmp_path):
 def test_export_writes_every_format(coseg, folder, photos, tmp_path):
     out = tmp_path / "out"
     coseg("run", folder, "-o", out)
-    for form in ("png", "cutouts", "tiff", "coco", "learned"):
+    for form in ("png", "tiff", "coco", "learned"):
         assert coseg("export", out, "--format", form)[0] == 0
+    assert coseg("export", out, "--format", "cutouts", "--edges", "hard")[0] == 0
     coco = COCO(out / "masks.coco.json")
     with tifffile.TiffFile(out / "masks.tif") as stack:
         pages = [(page.tags["PageName"].value, page.asarray()) for page in stack.pages]

@@ -14,7 +14,7 @@ PACKAGE = Path(napari_coseg.__file__).parent
 TIERS = [
     {"errors", "progress", "arrays", "files", "registry"},
     {"models", "images"},
-    {"options", "settings", "samples"},
+    {"options", "settings", "cutout_options", "samples"},
     {"document"},
     {"stages"},
     {"io"},

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, cast, overload
 
 import numpy as np
 
 from napari_coseg.arrays import Array, Bools, Bytes, Floats, Packed
+from napari_coseg.cutout_options import DEFAULT_CUTOUT, Colour, Cutout
 from napari_coseg.document.labels import as_classes
 from napari_coseg.document.learned import Learned
 from napari_coseg.document.objects import as_columns
@@ -149,6 +150,10 @@ class Result:
         *,
         overwrite: bool = False,
         every: int = 1,
+        edges: str = DEFAULT_CUTOUT.edges,
+        crop: bool = DEFAULT_CUTOUT.crop,
+        margin: int = DEFAULT_CUTOUT.margin,
+        background: str | Colour | None = DEFAULT_CUTOUT.background,
     ) -> None:
         """Write the masks or the objects under the images' names and sizes.
 
@@ -158,14 +163,23 @@ class Result:
         format : "png", "cutouts", "tiff", "coco", "yolo", "labels", "rois", "geojson" or "colmap"
         every : of a video or a time-lapse, take only every Nth frame
         overwrite : also replace files that we did not write, or that were changed since
+        edges : of cut-outs, "soft" for matted alpha and clean colours, or "hard" for the mask's
+        crop : trim each cut-out to its object
+        margin : crop, and leave this many pixels on each side of the object
+        background : lay cut-outs on a colour, such as "white", "#f0e6d2" or (240, 230, 210)
 
         Examples
         --------
         >>> cosegment("photos").export("masks.json", "coco")
+        >>> cosegment("photos").export("shop", "cutouts", margin=40, background="white")
         """
+        cutout = Cutout(edges=edges, crop=crop, margin=margin, background=cast(str, background))
         masks = {index: packed.unpack for index, packed in self._masks.items()}
         labelled = Labelled(self._pipeline.group, masks, self.class_names, self._object_labels)
-        for problem in export(labelled, format, Path(path), overwrite=overwrite, every=every):
+        problems = export(
+            labelled, format, Path(path), overwrite=overwrite, every=every, cutout=cutout
+        )
+        for problem in problems:
             warnings.warn(problem, stacklevel=2)
 
     def _object_labels(self) -> Mapping[int, Packed]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from napari_coseg import registry
 from napari_coseg.arrays import Packed
+from napari_coseg.cutout_options import DEFAULT_CUTOUT, Cutout
 from napari_coseg.document.objects import as_columns
 from napari_coseg.io import exports, ownership
 from napari_coseg.io.learned_file import encode_learned
@@ -25,12 +26,14 @@ def export_project(
     *,
     overwrite: bool = False,
     every: int = 1,
+    cutout: Cutout = DEFAULT_CUTOUT,
     memo: Memo | None = None,
 ) -> list[str]:
     """Write one of `registry.PROJECT_EXPORTS`, and return a line for each problem.
 
     `memo` may hold stages that have been run already.
     """
+    exports.check_cutout_options(form, cutout)
     pipeline = Pipeline.of(project.group, project.work, cache=Cache(), memo=memo or Memo())
     if form == "learned":
         return _export_learned(pipeline, path, overwrite)
@@ -43,7 +46,9 @@ def export_project(
     problems = [] if project.up_to_date else [_STALE]
     if form in registry.EXPORTS:
         whole = replace(labelled, objects=lambda: objects.labels_of(pipeline, masks()))
-        return problems + exports.export(whole, form, path, overwrite=overwrite, every=every)
+        return problems + exports.export(
+            whole, form, path, overwrite=overwrite, every=every, cutout=cutout
+        )
     ownership.check_not_input(project.group, path)
     found = pipeline.objects(masks())
     columns = as_columns(found.summary) if form == "summary" else found.columns

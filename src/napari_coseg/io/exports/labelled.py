@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_coseg import stages
 from napari_coseg.arrays import Bools, Bytes, Ints, Packed
+from napari_coseg.cutout_options import DEFAULT_CUTOUT, Cutout
 from napari_coseg.document.labels import OBJECT, as_classes, default_name, further_classes
 from napari_coseg.errors import UnreadableImageError
 from napari_coseg.images.group import ImageGroup, stems
@@ -104,6 +105,7 @@ class Destination:
     overwrite: bool = False
     """Whether the user has agreed to replace whatever is there."""
     problems: list[str] = field(default_factory=list)
+    cutout: Cutout = DEFAULT_CUTOUT
 
     def write(self, content: bytes) -> None:
         """Write the export's one file."""
