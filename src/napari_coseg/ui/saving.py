@@ -11,6 +11,7 @@ from napari.layers import Layer
 from qtpy.QtCore import QObject, Qt, Signal
 
 from napari_coseg.batch.exporting import export_project
+from napari_coseg.cutout_options import DEFAULT_CUTOUT, Cutout
 from napari_coseg.document.document import Document
 from napari_coseg.document.history import Action
 from napari_coseg.document.work import Work
@@ -88,11 +89,26 @@ class Saver(QObject):
 
         self._submit(write, f"Saved {path}.")
 
-    def export(self, form: str, path: Path, *, overwrite: bool = False, every: int = 1) -> None:
+    def export(
+        self,
+        form: str,
+        path: Path,
+        *,
+        overwrite: bool = False,
+        every: int = 1,
+        cutout: Cutout = DEFAULT_CUTOUT,
+    ) -> None:
         """Write the masks or objects as they are shown, or what the group has learned."""
         project, memo = self._project(), self._session.runs.memo
         write = partial(
-            export_project, project, form, path, overwrite=overwrite, every=every, memo=memo
+            export_project,
+            project,
+            form,
+            path,
+            overwrite=overwrite,
+            every=every,
+            cutout=cutout,
+            memo=memo,
         )
         self._submit(write, f"Wrote {path}.")
 

@@ -5,10 +5,12 @@ from pathlib import Path
 from magicgui import widgets
 from qtpy.QtWidgets import QFileDialog
 
+from napari_coseg.cutout_options import DEFAULT_CUTOUT
 from napari_coseg.registry import PROJECT_EXPORTS
 from napari_coseg.ui import more_folders
 from napari_coseg.ui.widgets import controls
 from napari_coseg.ui.widgets.panel import Panel
+from napari_coseg.ui.widgets.steps.cutout_controls import CutoutControls
 
 
 class ExportStep:
@@ -25,7 +27,10 @@ class ExportStep:
             label="Every Nth frame",
             tooltip="For a video or a time-lapse.",
         )
-        fields = widgets.Container(widgets=[self.format, self.every])
+        self.cutout = CutoutControls()
+        fields = widgets.Container(widgets=[self.format, self.every, *self.cutout.rows])
+        self.format.changed.connect(self._show_options)
+        self._show_options()
         fields.margins = (0, 0, 0, 0)
         self.page = controls.column(
             fields,
@@ -48,6 +53,10 @@ class ExportStep:
         volume = session.workspace.group[0].volume if session.workspace else None
         self.every.enabled = bool(volume and volume.size_of("T") > 1)
 
+    def _show_options(self) -> None:
+        for row in self.cutout.rows:
+            row.visible = self.format.value == "cutouts"
+
     def _export(self) -> None:
         panel, form = self._panel, self.format.value
         suffix = Path(PROJECT_EXPORTS[form].default_name).suffix
@@ -57,9 +66,10 @@ class ExportStep:
             if path:
                 panel.saver.export(form, path, overwrite=True, every=every)
             return
+        cutout = self.cutout.options() if form == "cutouts" else DEFAULT_CUTOUT
         folder = QFileDialog.getExistingDirectory(panel.native, "Export to a folder")
         if folder:
-            panel.saver.export(form, Path(folder), every=every)
+            panel.saver.export(form, Path(folder), every=every, cutout=cutout)
 
     def _apply_to_more(self) -> None:
         parent = self._panel.native
