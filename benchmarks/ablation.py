@@ -13,8 +13,7 @@ from napari_coseg.settings import OPTIONS, PRESETS, Settings
 VARIANTS = {
     "**Default**": {},
     "Each image alone": {"saliency.use_group": False},
-    "Without fusion-dino": {"saliency.two_heads": False},
-    "Without the saliency head (`--method network`)": {"masks.method": "network"},
+    "`--method network`, which is fusion-dino": {"masks.method": "network"},
     "Without motion": {"saliency.use_motion": False},
     "Without refinement": {"refine.method": "none"},
     "Without emptying strangers": {"masks.empty_strangers": False},

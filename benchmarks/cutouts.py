@@ -19,7 +19,7 @@ from napari_coseg.arrays import resize, shrunk
 from napari_coseg.images.group import WORKING_PIXELS
 from napari_coseg.io.decoding import read_image, read_values
 from napari_coseg.io.readers import image_files
-from napari_coseg.stages import refinement
+from napari_coseg.stages import enlargement, refinement
 from napari_coseg.stages.matting import matte
 
 COARSE_PIXELS = 7_000
@@ -29,7 +29,7 @@ LARGE = (4000, 6000)
 def refined_mask(image, alpha):
     small = resize(image, shrunk(alpha.shape, WORKING_PIXELS))
     probability = refinement.refine(small, resize(alpha, shrunk(alpha.shape, COARSE_PIXELS)))
-    return refinement.enlarge(probability, small, image) > 127
+    return enlargement.enlarge(probability, image) > 0.5
 
 
 def errors(images, alphas, masks, band):

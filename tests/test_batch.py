@@ -21,7 +21,7 @@ from napari_coseg.evaluation.scores import iou
 from napari_coseg.pipeline.survey import MOST_SAMPLED
 from napari_coseg.settings import Settings
 
-QUICK = {"saliency.patches": 96, "saliency.two_heads": False, "saliency.prior": "learned"}
+QUICK = {"saliency.patches": 96, "saliency.prior": "learned"}
 OPTIONS = [f"--set={key}={value}" for key, value in QUICK.items()]
 COUNT = MOST_SAMPLED + 12
 

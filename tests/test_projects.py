@@ -182,7 +182,7 @@ def test_the_files_of_format_version_1_open_whole():
     assert (project.notes, work.class_names) == ((), {2: "disc", 3: "square"})
     assert (settings.mvsgc.lam, settings.views.use) == (50, ("texton", "deep"))
     assert settings == read_settings(EXAMPLES / "version1.settings.json", Settings())
-    assert not (settings.saliency.two_heads or settings.masks.empty_strangers)
+    assert not (settings.saliency.use_motion or settings.masks.empty_strangers)
     assert work.learned.classes == [2, 3]
     assert len(cosegment(project.group, learned=work.learned).classes) == 3
 

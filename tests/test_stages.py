@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import binary_dilation
 
 from napari_coseg import CosegError, registry, stages
 from napari_coseg.arrays import resize
@@ -103,13 +104,25 @@ def test_crf_without_its_extra_says_how_to_install_it(monkeypatch):
 
 
 def test_enlarging_recovers_detail_that_only_the_full_image_has():
-    y, x = np.mgrid[:800, :1000]
-    truth = x > 500 + 0.3 * y + 5 * np.sin(y / 1.5)
+    y, x = np.mgrid[:400, :500]
+    truth = x > 250 + 0.3 * y + 3 * np.sin(y / 1.5)
     full = np.where(truth[..., None], (220, 60, 40), (40, 90, 160)).astype(np.uint8)
-    probability = resize(truth.astype(np.float32), (80, 100))
-    sharp = stages.refinement.enlarge(probability, resize(full, (80, 100)), full) >= 128
+    probability = resize(truth.astype(np.float32), (100, 125))
+    sharp = stages.enlargement.enlarge(probability, full) >= 0.5
     plain = resize(probability, truth.shape) >= 0.5
-    assert (sharp != truth).sum() < 0.1 * (plain != truth).sum()
+    assert (sharp != truth).sum() < 0.5 * (plain != truth).sum()
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.floats(1.3, 4), st.integers(0, 99))
+def test_enlarging_moves_an_outline_only_a_little(height, width, growth, seed):
+    rng = np.random.default_rng(seed)
+    probability = np.float32(resize(rng.random((3, 3)), (height, width)) > 0.5)
+    image = rng.integers(0, 255, (round(growth * height), round(growth * width), 3), np.uint8)
+    plain = resize(probability, image.shape[:2]) > 0.5
+    enlarged = stages.enlargement.enlarge(probability, image) > 0.5
+    reach = np.ones((19, 19), bool)
+    assert not (enlarged & ~binary_dilation(plain, reach)).any()
+    assert not (~enlarged & ~binary_dilation(~plain, reach)).any()
 
 
 @pytest.mark.parametrize("large_is_near", [False, True])

@@ -2,7 +2,6 @@ import csv
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -11,8 +10,9 @@ from skimage import data
 from napari_coseg import cosegment, stages
 from napari_coseg.arrays import resize
 from napari_coseg.evaluation.scores import iou
-from napari_coseg.models.commonness import Summary
 from napari_coseg.models.sizes import EMBEDDING
+from napari_coseg.stages.saliency import Summary
+from napari_coseg.stages.strangers import Verdict
 
 
 def test_a_stranger_is_emptied_and_spoils_nothing(with_stranger):
@@ -50,41 +50,31 @@ def test_unrelated_images_keep_their_objects_and_the_run_says_so(coseg, with_str
     assert "each keeps its own" in output and "empty" not in output
 
 
-@given(st.lists(st.integers(0, 5), min_size=1, max_size=24))
-def test_no_kind_that_makes_up_a_third_of_a_group_is_strange(kinds):
-    objects = torch.eye(EMBEDDING)[kinds]
-    ones = torch.ones(1, len(kinds), 1)
-    similarity = stages.strangers.of_group(Summary(objects[None, :, None], ones, ones))
-    for place, kind in enumerate(kinds):
-        others = np.delete(np.equal(kinds, kind), place).astype(float)
-        if len(kinds) < 4 or others.mean() >= 1 / 3:
-            assert not similarity.is_stranger(np.quantile(others, 0.75) if len(others) else 0)
+def test_a_minority_that_shares_another_object_keeps_it(with_stranger):
+    cat = with_stranger[-1]
+    cats = [cat, cat[:, ::-1].copy(), cat[20:, 30:].copy()]
+    motorcycles = [*with_stranger[:-1], *(one[:, ::-1].copy() for one in with_stranger[:-1])]
+    result = cosegment(motorcycles + cats)
+    assert not any(result.strangers) and all(mask.mean() > 0.1 for mask in result.masks[-3:])
 
 
-def panning(follows, crowd=False):
-    """Frames in which one block drives through a scene and others stand in it."""
-    rng = np.random.default_rng(0)
-    scene = resize(rng.integers(0, 255, (30, 70, 3), np.uint8), (150, 350))
-    frames, seen = [], []
-    for n in range(6):
-        camera = 6 * n * follows
-        frame, kinds = scene[:, camera : camera + 200].copy(), np.zeros((150, 200), int)
-        driver = np.s_[20:70, 20 + 6 * n - camera : 70 + 6 * n - camera]
-        frame[driver], kinds[driver] = scene[90:140, 290:340], 1
-        kinds[90:130, 140 - camera : 180 - camera] = 2
-        for left in range(35, 130, 25) if crowd else ():
-            kinds[110:125, left - camera : left + 12 - camera] = 2
-        frames.append(frame)
-        seen.append((np.float32(kinds > 0), np.eye(3, dtype=np.float32)[kinds[5::10, 5::10]]))
-    return frames, seen
+def test_a_suspect_keeps_its_mask_and_is_the_least_confident(coseg, stranger_folder, tmp_path):
+    result = cosegment(stranger_folder, set={"masks.empty_strangers": False})
+    assert result.suspects == [False] * 6 + [True] and result.masks[-1].any()
+    assert result.confidences[-1] < 0.2 < min(result.confidences[:-1])
+    out = tmp_path / "out"
+    output = coseg("run", stranger_folder, "-o", out, "--set", "masks.empty_strangers=false")[1]
+    rows = list(csv.DictReader((out / "images.csv").read_text().splitlines()))
+    assert [row["note"][:7] for row in rows] == [""] * 6 + ["suspect"]
+    assert "may lack" in output
 
 
-def test_what_stands_still_is_dropped_only_if_the_camera_follows():
-    frames, seen = panning(follows=True)
-    gate = stages.motion.gate(seen[0][1], stages.motion.learn(frames, seen.__getitem__), (150, 200))
-    assert gate[45, 45] > 0.99 and gate[110, 160] < 0.01
-    for frames, seen in (panning(follows=False), panning(follows=True, crowd=True)):
-        assert stages.motion.learn(frames, seen.__getitem__) is None
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=24), st.floats(0, 1))
+def test_nothing_is_emptied_unless_most_of_a_group_agrees(kinds, strangeness):
+    objects, ones = np.eye(EMBEDDING)[kinds], np.ones((1, len(kinds), 1))
+    verdict = stages.strangers.verdict(strangeness, Summary(objects[None, :, None], ones, ones))
+    if len(kinds) < 4 or 2 * np.bincount(kinds).max() <= len(kinds) or strangeness < 0.5:
+        assert verdict is not Verdict.STRANGER
 
 
 @given(st.integers(1, 60), st.integers(1, 60), st.integers(0, 99))

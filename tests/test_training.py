@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from napari_coseg import registry
 from napari_coseg.models import catalog
 from napari_coseg.models.network_files import read_model
-from napari_coseg.training.data import head_batches, mistakes
+from napari_coseg.training.data import further_objects, head_batches, mistakes
 from napari_coseg.training.data.field_scenes import FieldScenes
 from napari_coseg.training.data.field_targets import geometry
 from napari_coseg.training.recipes import click_net, router, stroke_head
@@ -26,6 +26,7 @@ def test_one_trainer_gives_each_network_a_score_and_a_card(
     monkeypatch.setattr(head_batches, "IMAGES_A_STEP", 4)
     monkeypatch.setattr(head_batches, "SCORED_BATCHES", 1)
     monkeypatch.setattr(stroke_head, "IMAGES_A_STEP", 6)
+    monkeypatch.setattr(further_objects, "POINTS_A_SIDE", 1)
     monkeypatch.setattr(router, "SCENES", 2)
     monkeypatch.setattr(click_net, "FIELD_SCENES", 1)
     sets = [shutil.copytree(dataset, tmp_path / copy) for copy in ("a", "b", "c", "held")]

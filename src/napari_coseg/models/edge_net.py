@@ -56,7 +56,10 @@ class EdgeNet(nn.Module):
         """How much of each pixel's colour is object: close by, further off, and anywhere."""
         centred = images - images.mean((2, 3), keepdim=True)
         centred = centred.contiguous(memory_format=torch.channels_last)
-        colours = self.palette(centred).float().mul_(3).movedim(1, 3).softmax(3).movedim(3, 1)
+        # A softmax. Written out, it takes ONNX Runtime a tenth of the time over so few channels.
+        scores = 3 * self.palette(centred).float()
+        weights = (scores - scores.amax(1, keepdim=True).detach()).exp()
+        colours = weights / weights.sum(1, keepdim=True)
         # Two histograms a cell, of every pixel and of the object's.
         counts = torch.cat([F.avg_pool2d(colours, 8), F.avg_pool2d(colours * probability, 8)], 1)
         near = F.avg_pool2d(counts, 3, 1, 1)
@@ -64,5 +67,4 @@ class EdgeNet(nn.Module):
         halves = (window.chunk(2, 1) for window in windows)
         *local, anywhere = ((4 * inside - 2 * every) / (every + 1e-3) for every, inside in halves)
         spread = (F.interpolate(lean, scale_factor=8.0, mode="bilinear") for lean in local)
-        votes = [lean.mul_(colours).sum(1, keepdim=True) for lean in spread]
-        return [*votes, torch.einsum("bcyx,bc->byx", colours, anywhere.flatten(1))[:, None]]
+        return [(lean * colours).sum(1, keepdim=True) for lean in (*spread, anywhere)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_coseg import stages
-from napari_coseg.arrays import Bytes, Floats, Shape, resize, shape_of
+from napari_coseg.arrays import Bytes, Floats, Shape, resize, shape_of, shrunk
 from napari_coseg.document.labels import OBJECT, as_black_and_white, mask_of, mask_with_classes
 from napari_coseg.pipeline import correction, kinds, marks, mending
 from napari_coseg.pipeline.context import Context, image_step
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from napari_coseg.stages.mending import Mask
 
 _PARTNER_CANDIDATES = 16
+_WORTH_ENLARGING = 1.3
 
 
 def refined(context: Context, index: int) -> Bytes:
@@ -104,10 +105,13 @@ def _settings(context: Context, index: int) -> Refine:
 
 def _enlarged(context: Context, index: int, probability: Floats) -> Bytes:
     member = context.group[index]
-    if member.shape[0] < 1.2 * len(probability) or _settings(context, index).method == "none":
-        return resize(stages.refinement.as_bytes(probability), member.shape)
-    image = resize(kinds.detail_image(context, index), shape_of(probability))
-    return stages.refinement.enlarge(probability, image, member.read(member.shape))
+    finest = shrunk(member.shape, stages.enlargement.FINEST_PIXELS)
+    if (
+        finest[0] >= _WORTH_ENLARGING * len(probability)
+        and _settings(context, index).method != "none"
+    ):
+        probability = stages.enlargement.enlarge(probability, member.read(finest))
+    return resize(stages.refinement.as_bytes(probability), member.shape)
 
 
 def _partners(context: Context, index: int) -> list[Bytes]:

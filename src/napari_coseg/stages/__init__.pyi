@@ -4,6 +4,7 @@ from . import classical_saliency as classical_saliency
 from . import classifier as classifier
 from . import confidence as confidence
 from . import depth as depth
+from . import enlargement as enlargement
 from . import examples as examples
 from . import features as features
 from . import field as field

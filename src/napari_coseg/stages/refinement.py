@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from napari_coseg import registry
-from napari_coseg.arrays import Array, Bytes, Floats, resize, shape_of, sigmoid
+from napari_coseg.arrays import Bytes, Floats, resize, shape_of, sigmoid
 from napari_coseg.errors import CosegError
 from napari_coseg.models import runtime
 from napari_coseg.settings import Refine
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from napari_coseg.models.edge_net import EdgeNet
 
 _DEFAULTS = Refine()
-_TILE = 256
 _MARGIN = 32
 """The edge network sees this many pixels around the object; the rest is background."""
 
@@ -118,48 +117,6 @@ def refine(
         return probability  # There is no outline to move.
     refiner = registry.resolve(registry.REFINERS[settings.method])
     return refiner(Draft(image, probability, settings, partners))
-
-
-def enlarge(probability: Floats, small: Bytes, full: Bytes) -> Bytes:
-    """Carry a probability from the `small` image to the `full` one, as 0..255.
-
-    Along the outline, the probability is modelled as locally linear in colour, as by a guided
-    filter, and the detail that only the full image has is added through that model. The rest
-    is only interpolated.
-    """
-    result = resize(as_bytes(probability), shape_of(full))
-    guide = small.astype(np.float32)
-
-    def mean(values: Array) -> Array:
-        return cv2.blur(values, (5, 5))
-
-    colour = mean(guide)
-    covariance = mean(guide * probability[..., None]) - colour * mean(probability)[..., None]
-    slope = 255 * covariance / ((mean(guide**2) - colour**2).sum(2, keepdims=True) + 100)
-    inside = (probability >= 0.5).astype(np.uint8)
-    outline = cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    slope *= outline[..., None]
-    model = np.dstack([slope, -(slope * guide).sum(2)])
-
-    down, across = small.shape[0] / full.shape[0], small.shape[1] / full.shape[1]
-    for top in range(0, full.shape[0], _TILE):
-        for left in range(0, full.shape[1], _TILE):
-            y, x = (top + 0.5) * down - 0.5, (left + 0.5) * across - 0.5
-            rows = slice(max(0, int(y)), int(y + _TILE * down) + 2)
-            if not outline[rows, max(0, int(x)) : int(x + _TILE * across) + 2].any():
-                continue
-            at = slice(top, top + _TILE), slice(left, left + _TILE)
-            tile = full[at]
-            local = cv2.warpAffine(
-                model,
-                np.array([[across, 0, x], [0, down, y]]),
-                tile.shape[1::-1],
-                flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-                borderMode=cv2.BORDER_REPLICATE,
-            )
-            detail = np.einsum("yxc,yxc->yx", local[..., :3], tile.astype(np.float32))
-            result[at] = (result[at] + detail + local[..., 3] + 0.5).clip(0, 255)
-    return result
 
 
 def as_bytes(probability: Floats) -> Bytes:

@@ -98,6 +98,17 @@ class Placer:
         warp[:, 2] -= warp[:, :2] @ at
         return Layer(source, warp, common)
 
+    def shadow(self, layer: Layer, darkness: float) -> Layer:
+        """Return the shadow that a pasted object casts on the ground, a little below itself."""
+        left, top, right, bottom = self.bank.boxes[layer.source]
+        foot = np.array([(left + right) / 2, bottom - self.rng.uniform(0, 0.15) * (bottom - top)])
+        slant, flatness = self.rng.normal(0, 1.5), self.rng.uniform(2, 6)
+        flatten = np.array([[self.rng.uniform(0.85, 1), slant], [0, flatness]])
+        middle = np.array([foot[0], (top + bottom) / 2])
+        warp = flatten @ layer.warp
+        warp[:, 2] += middle - flatten @ foot
+        return replace(layer, warp=warp, shadow=max(darkness, 0.01), blur=1.0)
+
     def backdrop(self) -> Layer:
         """Return a nearly plain background."""
         rng = self.rng

@@ -62,7 +62,7 @@ class Renderer:
             shadow = self._each([layer.shadow for layer in layers])
             alpha = cover * (shadow == 0)
             saliency = self._each([FURTHER_SALIENCY if one.further else 1 for one in layers])
-            images[at] = images[at].lerp(pixels[:, :3], alpha) * (1 - shadow * cover)
+            images[at] = images[at].lerp(pixels[:, :3], alpha) * (1 - shadow * _softened(cover))
             salient[at] = salient[at].lerp(saliency, alpha)
             common[at] = common[at].lerp(self._each([layer.common for layer in layers]), alpha)
         exposures = [
@@ -149,6 +149,10 @@ class Renderer:
         generator = torch.Generator(images.device).manual_seed(int(self.rng.integers(2**62)))
         grain = torch.randn(grey.shape, generator=generator, device=images.device)
         return (images + haze * (0.6 - images) + noise * grain).clamp(0, 1)
+
+
+def _softened(cover: Tensor) -> Tensor:
+    return F.avg_pool2d(F.avg_pool2d(cover, (7, 1), 1, (3, 0)), (1, 7), 1, (0, 3))
 
 
 def _without_object(sources: Tensor) -> Tensor:

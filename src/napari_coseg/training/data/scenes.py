@@ -102,7 +102,7 @@ class Scenes:
 
     def _group(self, size: int, placer: Placer) -> list[Scene]:
         rng, kind = self.rng, self._kind()
-        is_studio = rng.random() < 0.06
+        is_studio = rng.random() < 0.08
         if kind == "unrelated":
             members = rng.integers(len(self.bank.classes), size=size)
         else:
@@ -110,7 +110,9 @@ class Scenes:
         others = self._unlike(members)
         if is_studio:
             backdrop, reach = placer.backdrop(), rng.uniform(0.3, 0.8)
-            scenes = [Scene([backdrop, placer.paste(i, reach, True)]) for i in members]
+            shadow = rng.uniform(0, 0.8)
+            things = [placer.paste(i, reach, True) for i in members]
+            scenes = [Scene([backdrop, placer.shadow(one, shadow), one]) for one in things]
         elif kind == "unrelated" or not len(others):
             scenes = [Scene([placer.crop(i, True)]) for i in members]
         else:

@@ -167,19 +167,14 @@ class Sequences:
         change = rng.uniform(0.1, 1)
         growth = np.exp(np.linspace(-0.5, 0.5, self.size) * rng.normal(0, 0.5))
         shadow, blur = rng.choice([0, rng.uniform(0.15, 0.7)]), rng.choice([0, 0, rng.random()])
-        fall = rng.normal((0, 0.25), (0.4, 0.15))
         poses: dict[int, Layer] = {}
         for source, place, size in zip(np.resize(sources, self.size), places, growth, strict=True):
             if source not in poses or rng.random() < 0.4 * change:
                 poses[source] = self.placer.paste(source, reach, common, np.zeros(2))
             posed = replace(poses[source], bend=min(0.07 * change * reach, 0.04), blur=blur)
             stretch = size * rng.lognormal(0, (0.18 * change, 0.06 * change))
-            layers = [posed.seen_by(_moved(place, stretch))]
-            if shadow:
-                ground = place + reach * size * (fall + np.array([0, 0.3]))
-                cast = posed.seen_by(_moved(ground, stretch * (1, 0.5)))
-                layers.insert(0, replace(cast, shadow=shadow, blur=1.0))
-            track.append(layers)
+            placed = posed.seen_by(_moved(place, stretch))
+            track.append([self.placer.shadow(placed, shadow), placed] if shadow else [placed])
         return track
 
     def _now_and_then(self, track: Track, presence: float) -> Track:
