@@ -3,8 +3,10 @@
 import hashlib
 import os
 import uuid
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO
 
 import xxhash
 from natsort import natsorted
@@ -13,16 +15,21 @@ from napari_coseg.errors import CosegError, cause
 
 PARTIAL = f".{'[0-9a-f]' * 32}.partial"
 """Matches a file that is being written, or whose process was killed meanwhile."""
+Content = bytes | Callable[[BinaryIO], object]
+"""A file's bytes or, if they are too many to hold, a function that writes them."""
 
 
-def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> None:
+def write_atomically(path: Path, content: Content, *, durable: bool = False) -> None:
     """Write to a hidden neighbour, then move it into place. `durable` outlasts a power cut too."""
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(content)
+                if callable(content):
+                    content(file)
+                else:
+                    file.write(content)
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())

@@ -6,29 +6,28 @@ is bounded, and the same everywhere. No task holds anything that another worker 
 
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from distributed import Client, KilledWorker, as_completed
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
-from napari_coseg.document.results import ImageResult
 from napari_coseg.errors import ClusterGoneError, CosegError
 from napari_coseg.pipeline.cache import Cache
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.pipeline.plan import Plan
-from napari_coseg.pipeline.results import Wanted
-from napari_coseg.pipeline.survey import MOST_SAMPLED, Fingerprint
+from napari_coseg.pipeline.survey import MOST_SAMPLED, Reading
 
 _CHUNK = 8
 """Images in a task: about a second's work."""
 _AHEAD = 4
 """Tasks under way for each worker. Results wait in memory until they are written."""
+_T = TypeVar("_T")
 
 
 class _Plain:
@@ -47,13 +46,18 @@ class ClusterPipeline(Pipeline):
     def plan(self) -> Plan:
         return self._once("plan", lambda: _result(self._submit(Pipeline.plan, self._surveyed())))
 
-    def fingerprints(self, indices: Sequence[int]) -> Iterator[tuple[int, Fingerprint | str]]:
-        return self._mapped(_fingerprints, self._unsurveyed(), indices, 8 * _CHUNK)
+    def fingerprints(self, indices: Sequence[int]) -> Iterator[tuple[int, Reading]]:
+        return self._mapped(_fingerprints, [self._unsurveyed()], indices, 8 * _CHUNK)
 
-    def results(
-        self, indices: Sequence[int], wanted: Wanted
-    ) -> Iterator[tuple[int, ImageResult | str]]:
-        return self._mapped(_results, self._surveyed(), indices, _CHUNK, wanted)
+    def for_each(
+        self, work: Callable[[Pipeline, int], _T], indices: Iterable[int], *, refines: bool = True
+    ) -> Iterator[tuple[int, _T | str]]:
+        readings = self.survey().findings.readings
+        job = self._submit(_as_it_is, _Plain(work, refines))  # Sent once, not with every task.
+        done = self._mapped(_work, [self._surveyed(), job], list(indices), _CHUNK)
+        for index, found, reading in done:
+            readings.setdefault(index, reading)
+            yield index, found
 
     def _unsurveyed(self) -> Any:
         inputs = _Plain(self.group, self.settings, self.annotations, self.overrides, self.learned)
@@ -61,8 +65,12 @@ class ClusterPipeline(Pipeline):
         return self._once("built", lambda: self._submit(_build, inputs, self.cache is not None))
 
     def _surveyed(self) -> Any:
-        built, survey = self._unsurveyed(), _Plain(self.survey())
-        return self._once("surveyed", lambda: self._submit(_with_survey, built, survey))
+        def submit() -> Any:
+            findings = self.survey().findings
+            so_far = replace(findings, readings=dict(findings.readings))
+            return self._submit(_with_survey, self._unsurveyed(), _Plain(so_far))
+
+        return self._once("surveyed", submit)
 
     def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         with _explained():
@@ -76,15 +84,14 @@ class ClusterPipeline(Pipeline):
     def _mapped(
         self,
         function: Callable[..., Any],
-        shared: Any,
+        shared: Sequence[Any],
         indices: Sequence[int],
         size: int,
-        *more: Any,
     ) -> Iterator[Any]:
         if len(self.group) <= MOST_SAMPLED:  # Each worker would need all of it anyway.
             size = MOST_SAMPLED
         tasks = (
-            self._submit(function, shared, _Plain(indices[start : start + size], *more))
+            self._submit(function, *shared, _Plain(indices[start : start + size]))
             for start in range(0, len(indices), size)
         )
         under_way = as_completed(loop=self.client.loop)
@@ -119,9 +126,16 @@ def _with_survey(pipeline: Pipeline, survey: _Plain) -> Pipeline:
     return replace(pipeline, surveyed=survey.arguments[0])
 
 
-def _fingerprints(pipeline: Pipeline, task: _Plain) -> list[tuple[int, Fingerprint | str]]:
+def _as_it_is(job: _Plain) -> _Plain:
+    return job
+
+
+def _fingerprints(pipeline: Pipeline, task: _Plain) -> list[tuple[int, Reading]]:
     return list(pipeline.fingerprints(*task.arguments))
 
 
-def _results(pipeline: Pipeline, task: _Plain) -> list[tuple[int, ImageResult | str]]:
-    return list(pipeline.results(*task.arguments))
+def _work(pipeline: Pipeline, job: _Plain, task: _Plain) -> list[tuple[int, Any, Reading]]:
+    """Each result comes with its image's reading, so that the client need not read it too."""
+    (work, refines), (indices,) = job.arguments, task.arguments
+    done = pipeline.for_each(work, indices, refines=refines)
+    return [(index, found, pipeline.survey().reading(index)) for index, found in done]

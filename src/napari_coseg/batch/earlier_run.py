@@ -7,6 +7,7 @@ under whatever name the image then has, when the image does.
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
@@ -46,7 +47,11 @@ class EarlierRun:
             if index["version"] >= 3 and index["finished_run"] is None:
                 raise CosegError(f"{out / runs.RUN} is a saved project. Choose another folder.")
             self._entries = index["images"]
-        self._places = links.match(self._entries, group)
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        """Found late, since it may take the digest of every image."""
+        return links.match(self._entries, self._group)
 
     def mask_digests(self) -> dict[int, str]:
         """Return the digest of the mask that was last written for each image."""

@@ -1,8 +1,10 @@
 """Write a run's folder of results: masks, tables, an overview, the settings and a project."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +13,32 @@ from filelock import FileLock, Timeout
 
 from napari_coseg.arrays import Array, Bytes, Packed
 from napari_coseg.batch.earlier_run import SUMMARIES, EarlierRun, beside, files_of
-from napari_coseg.document.labels import as_black_and_white, as_classes, mask_of
+from napari_coseg.batch.journal import Journal
+from napari_coseg.batch.masking import Job, Masked, Summary, overview_tile
+from napari_coseg.document.annotations import Maps
+from napari_coseg.document.labels import mask_of
 from napari_coseg.document.objects import Objects, as_columns
-from napari_coseg.document.results import ImageResult, needs_strokes
+from napari_coseg.document.results import are_doubtful
 from napari_coseg.document.work import Work
 from napari_coseg.errors import CosegError, UnreadableImageError
 from napari_coseg.files import check_writable, link, remove_partial_files, write_atomically
 from napari_coseg.images.group import ImageGroup
 from napari_coseg.io import overview, ownership, runs
 from napari_coseg.io.maps import read_target
-from napari_coseg.io.mask_files import Target, targets, write_mask
+from napari_coseg.io.mask_files import (
+    EncodedMask,
+    Target,
+    encode_mask,
+    targets,
+    write_labels,
+    write_mask,
+)
 from napari_coseg.io.projects import Project, encode_project
 from napari_coseg.io.settings_file import encode_settings
 from napari_coseg.io.tables import encode_columns, encode_table
-from napari_coseg.pipeline.cache import Store
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.pipeline.plan import Plan
-from napari_coseg.pipeline.results import Wanted
+from napari_coseg.pipeline.survey import Fingerprint
 
 _COLUMNS = ("input", "mask", "area", "confidence", "absent", "plane", "note")
 _EDITED = "edited, so not replaced"
@@ -62,19 +73,7 @@ def write_run(pipeline: Pipeline, out: Path, *, instances: bool = False) -> Repo
     pipeline.plan()  # Bad input fails here, before the folder is touched.
     with _locked(out):
         run = _Run(pipeline, out, files, instances)
-        waiting: dict[str, dict[int, ImageResult]] = {}
-        journal = Store(out / runs.JOURNAL)
-        for index, found in pipeline.all_results(Wanted(instances=instances), journal):
-            if isinstance(found, str):
-                run.failures[index] = found
-                continue
-            target = run.target_of[index]
-            waiting.setdefault(target.stem, {})[index] = found
-            if len(waiting[target.stem]) == len(target.indices):
-                run.write(target, waiting.pop(target.stem))
-        for target in files:
-            if target.stem in waiting:  # A stack with unreadable planes.
-                run.write(target, waiting[target.stem])
+        run.mask_all()
         return run.finish()
 
 
@@ -83,81 +82,65 @@ class _Run:
 
     def __init__(self, pipeline: Pipeline, out: Path, files: list[Target], instances: bool) -> None:
         self._pipeline, self._group, self._out = pipeline, pipeline.group, out
-        self._wants_instances = instances
-        self.target_of = {index: target for target in files for index in target.indices}
-        self.failures = dict(pipeline.survey().failures)
+        self._job = Job(instances, has_classes=len(pipeline.named_classes()) > 1)
+        self._journal = Journal(out / runs.JOURNAL)
+        self._target_of = {index: target for target in files for index in target.indices}
         self._earlier = EarlierRun(out, self._group, files)
-        self._mask_digests = self._earlier.mask_digests()
         self._has_begun = False
-        self._results: dict[int, ImageResult] = {}
-        self._areas: dict[int, int] = {}
-        self._tiles: dict[int, Bytes] = {}
+        self._failures: dict[int, str] = {}
+        self._summaries: dict[int, Summary] = {}
+        self._mask_digests: dict[int, str] = {}
+        self._tiles: dict[int, Bytes | None] = {}
         self._measured: dict[int, Objects] = {}
         self._kept: set[Path] = set()
         self._written_beside: list[Path] = []
 
-    def write(self, target: Target, results: dict[int, ImageResult]) -> None:
-        """Write one input's files. If its mask was edited, the rest describe that mask."""
-        self._begin()
-        mask_file, class_file, instance_file = (self._out / p for p in files_of(target.name))
-        masks = {index: result.mask for index, result in results.items()}
-        if len(self._pipeline.named_classes()) > 1:
-            self._write_file(class_file, target, masks, as_classes)
-        else:
-            ownership.remove_if_ours(class_file)
-        is_written = self._write_file(mask_file, target, masks, as_black_and_white)
-        if not is_written:
-            with contextlib.suppress(CosegError):
-                edited = read_target(mask_file, target, self._group, "mask")
-                masks = {
-                    index: Packed.of(mask_of(mask)) for index, mask in edited if index in masks
-                }
-        split = {}
-        for index, packed in masks.items():
-            mask, result = packed.unpack(), results[index]
-            self._results[index] = result._replace(mask=packed, instances=None)
-            self._describe(index, mask)
-            if is_written:
-                self._mask_digests[index] = runs.mask_digest(mask)
-            if result.instances and is_written:
-                split[index] = result.instances
-        if self._wants_instances:
-            found = self._pipeline.objects(masks, split)
-            self._measured[target.indices[0]] = Objects(rows=found.rows, summary=found.summary)
-            self._write_file(instance_file, target, found.labels, np.asarray)
-        else:
-            ownership.remove_if_ours(instance_file)
+    def mask_all(self) -> None:
+        """Mask every image, and write each input's files when its last image is done."""
+        to_come = Counter(target.name for target in self._target_of.values())
+        finished = self._journal.fill(self._pipeline, self._job)
+        for index, found in self._pipeline.reported(finished, len(self._group)):
+            if isinstance(found, str):
+                self._failures[index] = found
+            else:
+                self._summaries[index], self._tiles[index] = found
+            target = self._target_of[index]
+            to_come[target.name] -= 1
+            if not to_come[target.name]:
+                self._write(target)
 
     def finish(self) -> Report:
         """Write the files that concern the whole group, and mark the run as finished."""
         self._begin()
-        masked = {self.target_of[index].name for index in self._results}
-        for name in {self.target_of[index].name for index in self.failures} - masked:
+        masked = {self._target_of[index].name for index in self._summaries}
+        for name in {self._target_of[index].name for index in self._failures} - masked:
             for path in files_of(name):
                 ownership.remove_if_ours(self._out / path)
-        is_doubtful = needs_strokes(self._results.values())
+        summaries = self._summaries.values()
+        is_doubtful = _are_doubtful(summaries)
         rows = [self._row(index, is_doubtful) for index in range(len(self._group))]
         self._write_summary(runs.TABLE, encode_table(_COLUMNS, rows))
         self._write_summary(runs.SETTINGS, encode_settings(self._pipeline.settings))
-        if self._wants_instances:
+        if self._job.instances:
             measured = Objects.joined(part for _, part in sorted(self._measured.items()))
             self._write_summary(runs.MEASUREMENTS, encode_columns(measured.columns))
             self._write_summary(runs.SUMMARY, encode_columns(as_columns(measured.summary)))
-        if self._tiles:
-            tiles = [(self._group[i].name, tile) for i, tile in sorted(self._tiles.items())]
+        in_order = sorted(self._tiles.items())
+        tiles = [(self._group[index].name, tile) for index, tile in in_order if tile is not None]
+        if tiles:
             self._write_summary(overview.FILE_NAME, overview.encode(tiles))
         self._write_project(is_finished=True)
         for folder in ("", runs.MASKS, runs.CLASSES, runs.INSTANCES, runs.JOURNAL):
             remove_partial_files(self._out / folder)
         return Report(
-            written=sum(not self._is_kept(index) for index in self._results),
-            empty=list(self._areas.values()).count(0),
-            strangers=sum(map(self._is_stranger, self._results)),
+            written=sum(not self._is_kept(index) for index in self._summaries),
+            empty=sum(not summary.area for summary in summaries),
+            strangers=sum(summary.stranger for summary in summaries),
             needs_strokes=is_doubtful,
             kept=sorted(self._kept),
             written_beside=self._written_beside,
             set_aside=self._earlier.set_aside,
-            failures=[message for _, message in sorted(self.failures.items())],
+            failures=[message for _, message in sorted(self._failures.items())],
             plan=self._pipeline.plan(),
         )
 
@@ -165,55 +148,101 @@ class _Run:
         """Take the folder over, once there is a first mask to put in it."""
         if not self._has_begun:
             self._has_begun = True
+            self._mask_digests = self._earlier.mask_digests()
             self._earlier.clear()
             self._write_project(is_finished=False)
             self._earlier.bring_back()
 
-    def _describe(self, index: int, mask: Array) -> None:
-        self._areas[index] = int(np.count_nonzero(mask))
-        if index % (len(self._group) // overview.MOST_TILES + 1) == 0:
-            with contextlib.suppress(UnreadableImageError):
-                self._tiles[index] = overview.thumbnail(self._pipeline.photo(index), mask)
+    def _write(self, target: Target) -> None:
+        """Write one input's files. If its mask was edited, the rest describe that mask."""
+        masked = [index for index in target.indices if index in self._summaries]
+        if not masked:
+            return
+        self._begin()
+        mask_file, class_file, instance_file = (self._out / p for p in files_of(target.name))
+        if self._job.has_classes:
+            self._write_mask(class_file, target, attrgetter("class_file"))
+        else:
+            ownership.remove_if_ours(class_file)
+        self._write_mask(mask_file, target, attrgetter("mask_file"))
+        edited = None
+        if mask_file in self._kept:
+            edited = self._describe_edited(mask_file, target)
+        else:
+            self._mask_digests |= {index: self._summaries[index].mask_digest for index in masked}
+        if self._job.instances:
+            self._write_instances(instance_file, target, masked, edited)
+        else:
+            ownership.remove_if_ours(instance_file)
+
+    def _write_mask(
+        self, path: Path, target: Target, part: Callable[[Masked], EncodedMask]
+    ) -> None:
+        first = self._group[target.indices[0]]
+
+        def plane(number: int) -> EncodedMask:
+            index = target.indices[number]
+            if index in self._failures:
+                return encode_mask(np.zeros(first.shape, np.uint8), first)
+            return part(self._journal[index])
+
+        if not write_mask(path, first, plane):
+            self._kept.add(path)
+
+    def _describe_edited(self, path: Path, target: Target) -> dict[int, Packed] | None:
+        """Let the table and the overview show an edited file. Return its masks, if it has any."""
+        try:
+            planes = read_target(path, target, self._group, "mask")
+            masks = {i: Packed.of(mask_of(plane)) for i, plane in planes if i in self._summaries}
+        except CosegError:
+            return None
+        for index, mask in masks.items():
+            ours = self._summaries[index]
+            self._summaries[index] = Summary.of(mask.unpack(), ours.confidence, ours.stranger)
+            self._tiles[index] = overview_tile(self._pipeline, index, mask)
+        return masks
+
+    def _write_instances(
+        self, path: Path, target: Target, masked: list[int], edited: Maps | None
+    ) -> None:
+        if edited is None:
+            masks, split = {}, {}
+            for index in masked:
+                one = self._journal[index]
+                assert one.instances is not None
+                masks[index], split[index] = one.mask, one.instances
+            found = self._pipeline.objects(masks, split)
+        else:
+            found = self._pipeline.objects(edited)
+        self._measured[target.indices[0]] = Objects(rows=found.rows, summary=found.summary)
+
+        def plane(number: int) -> Array:
+            labels = found.labels.get(target.indices[number])
+            if labels is None:  # It could not be read.
+                return np.zeros_like(found.labels[masked[0]].unpack())
+            return labels.unpack()
+
+        if not write_labels(path, self._group[target.indices[0]], plane):
+            self._kept.add(path)
 
     def _is_kept(self, index: int) -> bool:
-        return self._out / runs.MASKS / self.target_of[index].name in self._kept
-
-    def _is_stranger(self, index: int) -> bool:
-        return self._results[index].stranger and not self._areas[index]
+        return self._out / runs.MASKS / self._target_of[index].name in self._kept
 
     def _row(self, index: int, is_doubtful: bool) -> list[str]:
         member = self._group[index]
         source = link(member.path, self._out) if member.path else member.name
         plane = member.name if member.place else ""
-        if index not in self._results:
-            return [source, "", "", "", "", plane, self.failures[index]]
-        area, result, note = self._areas[index], self._results[index], ""
+        if index in self._failures:
+            return [source, "", "", "", "", plane, self._failures[index]]
+        summary, note = self._summaries[index], ""
         if self._is_kept(index):
             note = _EDITED
-        elif self._is_stranger(index):
+        elif summary.stranger:
             note = _STRANGER
-        elif is_doubtful and needs_strokes([result]):
+        elif is_doubtful and _are_doubtful([summary]):
             note = _DOUBTFUL
-        mask, absent = f"{runs.MASKS}/{self.target_of[index].name}", str(not area).lower()
-        return [source, mask, str(area), f"{result.confidence:.3f}", absent, plane, note]
-
-    def _write_file(
-        self,
-        path: Path,
-        target: Target,
-        maps: Mapping[int, Packed],
-        convert: Callable[[Array], Array],
-    ) -> bool:
-        def plane(number: int) -> Array:
-            packed = maps.get(target.indices[number])
-            if packed is None:  # It could not be read.
-                return np.zeros_like(convert(next(iter(maps.values())).unpack()))
-            return convert(packed.unpack())
-
-        is_written = write_mask(path, self._group[target.indices[0]], plane)
-        if not is_written:
-            self._kept.add(path)
-        return is_written
+        mask, absent = f"{runs.MASKS}/{self._target_of[index].name}", str(not summary.area).lower()
+        return [source, mask, str(summary.area), f"{summary.confidence:.3f}", absent, plane, note]
 
     def _write_summary(self, name: str, content: bytes) -> None:
         path = self._out / name
@@ -224,25 +253,35 @@ class _Run:
             self._written_beside.append(path)
 
     def _write_project(self, *, is_finished: bool) -> None:
-        pipeline, entries = self._pipeline, {}
-        for index, target in self.target_of.items():
-            entry: dict[str, Any] = {"mask": target.name}
-            if index in pipeline.survey().readable:
-                entry["appearance"] = pipeline.survey().readable[index].appearance
-                entry["digest"] = self._group[index].source_digest()
-            if index in self._mask_digests:
-                entry["mask_digest"] = self._mask_digests[index]
-            if index in self._results:
-                entry["confidence"] = self._results[index].confidence
-                entry["stranger"] = self._is_stranger(index)
-            entries[index] = entry
+        pipeline = self._pipeline
+        entries = {index: self._entry(index, is_finished) for index in self._target_of}
         names = pipeline.named_classes()
         work = Work(
             pipeline.settings, pipeline.annotations, pipeline.overrides, names, pipeline.learned
         )
-        key = pipeline.group_key("refine")
+        key = pipeline.group_key("refine") if is_finished else ""
         project = Project(self._group, work, key=key, entries=entries, finished_run=is_finished)
         write_atomically(self._out / runs.RUN, encode_project(project, self._out / runs.RUN))
+
+    def _entry(self, index: int, is_finished: bool) -> dict[str, Any]:
+        """Return what the project records of an image, without decoding one that is unread."""
+        member, reading = self._group[index], self._pipeline.survey().findings.readings.get(index)
+        entry: dict[str, Any] = {"mask": self._target_of[index].name}
+        if isinstance(reading, Fingerprint):
+            entry["appearance"] = reading.appearance
+        if isinstance(reading, Fingerprint) or not (reading or member.is_in_long_stack):
+            with contextlib.suppress(UnreadableImageError):
+                entry["digest"] = member.source_digest()
+        if index in self._mask_digests:
+            entry["mask_digest"] = self._mask_digests[index]
+        if is_finished and index in self._summaries:
+            entry["confidence"] = self._summaries[index].confidence
+            entry["stranger"] = self._summaries[index].stranger
+        return entry
+
+
+def _are_doubtful(summaries: Iterable[Summary]) -> bool:
+    return are_doubtful([(summary.confidence, not summary.area) for summary in summaries])
 
 
 @contextlib.contextmanager

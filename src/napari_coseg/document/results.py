@@ -1,6 +1,6 @@
 """One image's finished result, as plain data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from napari_coseg.arrays import Packed
@@ -28,6 +28,11 @@ class ImageResult(NamedTuple):
 
 def needs_strokes(results: Iterable[ImageResult]) -> bool:
     """Say whether a group's masks are too doubtful to use. Empty ones count only if all are."""
-    everything = list(results)
-    counted = [result for result in everything if not result.mask.is_zero] or everything
-    return sum(result.confidence for result in counted) < LEAST_TRUSTED * len(counted)
+    return are_doubtful([(result.confidence, result.mask.is_zero) for result in results])
+
+
+def are_doubtful(masks: Sequence[tuple[float, bool]]) -> bool:
+    """Say what `needs_strokes` does, given each mask's confidence and whether it is empty."""
+    counted = [confidence for confidence, is_empty in masks if not is_empty]
+    counted = counted or [confidence for confidence, _ in masks]
+    return sum(counted) < LEAST_TRUSTED * len(counted)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -19,6 +20,8 @@ from napari_coseg.images.volume import Volume, parse_axes
 
 WORKING_PIXELS = 190_000
 """Larger photos are shrunk to this for every stage; only the final outline sees them whole."""
+SMALL_GROUP = 100
+"""A group or a stack of more images than this is not read whole before its first mask."""
 _joint_digests: WeakKeyDictionary[Volume, str] = WeakKeyDictionary()
 
 
@@ -46,9 +49,19 @@ class Member:
         """Its file, unless it is only a frame or a plane of that."""
         return self.path if self.path is not None and self.name == self.path.name else None
 
+    @property
+    def is_in_long_stack(self) -> bool:
+        """Whether it is one of so many planes that it is known by its values, not by its file."""
+        return self.volume is not None and math.prod(self.volume.lead) > SMALL_GROUP
+
     def photo(self) -> Bytes:
         """Return the image as 8-bit RGB, of at most WORKING_PIXELS."""
-        return self.read(shrunk(self.shape, WORKING_PIXELS))
+        shape = shrunk(self.shape, WORKING_PIXELS)
+        if self.volume is None or not self.is_in_long_stack:
+            return self.read(shape)
+        raw = self.raw()
+        self._remembered("values", lambda: raw)  # Then `content` need not read the plane again.
+        return _as_picture(self.volume, raw, shape)
 
     def all_channels(self) -> Array:
         """Return its (Y, X, C) values in every channel of its file, chosen or not."""
@@ -73,7 +86,11 @@ class Member:
 
     def content(self) -> str:
         """Return a name that changes whenever any of its values do."""
-        volume, source = self.volume, self.source_digest()
+        volume = self.volume
+        if self.is_in_long_stack:
+            source = self._remembered("values", self.raw)
+        else:
+            source = self.source_digest()
         if volume is None or self.path is None:
             return f"{source} {volume is None or volume.is_colour}"
         return (
@@ -167,30 +184,28 @@ def from_volume(volume: Volume) -> ImageGroup:
     """Make a group of a volume's planes, named as in cells_t03_z1."""
 
     def read(place: tuple[int, ...], shape: Shape) -> Bytes:
-        raw = volume.plane(place)
-        return resize(as_rgb(raw if volume.is_colour or raw.shape[2] == 1 else compose(raw)), shape)
+        return _as_picture(volume, volume.plane(place), shape)
 
-    def name(place: tuple[int, ...]) -> str:
-        along = zip(volume.lead_axes.lower(), place, volume.lead, strict=True)
-        parts = [f"{axis}{at:0{len(str(n - 1))}}".removeprefix("i") for axis, at, n in along]
-        if volume.path is None:
-            return "_".join(parts) or volume.name
-        return (
-            "_".join([volume.stem, *parts]) if parts or volume.series is not None else volume.name
-        )
-
+    shape, places = volume.shape, product(*map(range, volume.lead))
     return [
-        Member(
-            name(at),
-            volume.shape,
-            partial(read, at),
-            partial(volume.plane, at),
-            volume.path,
-            volume,
-            at,
-        )
-        for at in np.ndindex(volume.lead)
+        Member(name, shape, partial(read, at), partial(volume.plane, at), volume.path, volume, at)
+        for name, at in zip(_plane_names(volume), places, strict=True)
     ]
+
+
+def _plane_names(volume: Volume) -> list[str]:
+    if not volume.lead and (volume.path is None or volume.series is None):
+        return [volume.name]
+    parts = [[volume.stem]] if volume.path else []
+    for axis, length in zip(volume.lead_axes.lower(), volume.lead, strict=True):
+        letter, digits = axis.removeprefix("i"), len(str(length - 1))
+        parts.append([letter + str(at).zfill(digits) for at in range(length)])
+    return ["_".join(name) for name in product(*parts)]
+
+
+def _as_picture(volume: Volume, raw: Array, shape: Shape) -> Bytes:
+    """Return the values of one of a volume's planes as 8-bit RGB of a shape."""
+    return resize(as_rgb(raw if volume.is_colour or raw.shape[2] == 1 else compose(raw)), shape)
 
 
 def from_arrays(

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from napari_coseg.errors import CosegError
-from napari_coseg.files import bytes_digest, file_digest, write_atomically
+from napari_coseg.files import Content, bytes_digest, file_digest, write_atomically
 from napari_coseg.images.group import ImageGroup
 from napari_coseg.io.signatures import Signature, pixel_digest, read_signature
 
@@ -55,7 +55,7 @@ def write(path: Path, content: bytes, *, overwrite: bool = False, durable: bool 
 
 
 def write_signed(
-    path: Path, signature: Signature, encode: Callable[[], bytes], *, overwrite: bool = False
+    path: Path, signature: Signature, encode: Callable[[], Content], *, overwrite: bool = False
 ) -> bool:
     """Write a mask if that is allowed, and say whether the file now holds these pixels."""
     if not (overwrite or may_write(path, signature.origin)):

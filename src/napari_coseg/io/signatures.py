@@ -14,7 +14,7 @@ import tifffile
 import xxhash
 from PIL.PngImagePlugin import putchunk
 
-from napari_coseg.arrays import Array, Bytes, digest
+from napari_coseg.arrays import Bytes, digest
 from napari_coseg.errors import UnreadableImageError
 from napari_coseg.io.decoding import opened
 
@@ -51,9 +51,9 @@ def as_software(signature: Signature) -> str:
     return f"{_KEY} {signature}"
 
 
-def joint_digest(planes: Iterable[Array]) -> str:
-    """Return the digest of a stack's pages."""
-    return xxhash.xxh3_128_hexdigest("".join(map(digest, planes)).encode())
+def joint_digest(pages: Iterable[str]) -> str:
+    """Return the digest of a stack, given those of its pages."""
+    return xxhash.xxh3_128_hexdigest("".join(pages).encode())
 
 
 def read_signature(path: Path) -> Signature | None:
@@ -76,7 +76,7 @@ def pixel_digest(path: Path) -> str | None:
     try:
         if path.suffix == ".tif":
             with tifffile.TiffFile(path) as file:
-                return joint_digest(page.asarray() for page in file.pages)
+                return joint_digest(digest(page.asarray()) for page in file.pages)
         with opened(path) as image:
             return digest(np.asarray(image))
     except (UnreadableImageError, OSError, ValueError, RuntimeError, IndexError):

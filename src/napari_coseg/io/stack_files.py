@@ -3,8 +3,9 @@
 import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+import imagecodecs
 import numpy as np
 import tifffile
 
@@ -28,14 +29,32 @@ def page_order(first: Member) -> tuple[Ints, str]:
     return (numbers, "TZ") if len(lead) == 2 else (numbers.ravel(), "Z")
 
 
+def encode_page(plane: Array) -> bytes:
+    """Return a plane compressed as a page of `write_stack`."""
+    return bytes(imagecodecs.deflate_encode(plane.tobytes()))
+
+
 def encode_stack(
     first: Member, planes: Callable[[int], Array], software: str = "napari-coseg"
 ) -> bytes:
-    """Return a TIFF of the planes of the volume that `first` belongs to, or of it alone.
+    """Return a TIFF of the planes of the volume that `first` belongs to, or of it alone."""
+    buffer = io.BytesIO()
+    write_stack(buffer, first, lambda n: encode_page(planes(n)), planes(0).dtype, software)
+    return buffer.getvalue()
+
+
+def write_stack(
+    file: BinaryIO,
+    first: Member,
+    pages: Callable[[int], bytes],
+    dtype: np.dtype[Any],
+    software: str,
+) -> None:
+    """Write the TIFF of `encode_stack` a page at a time, given each plane's `encode_page`.
 
     Planes are written as ImageJ does. It has no 32-bit integers, so those are OME-TIFF.
     """
-    volume, dtype = first.volume, planes(0).dtype
+    volume = first.volume
     steps, unit = (volume.steps, volume.unit) if volume else ({}, "")
     numbers, named = page_order(first)
     metadata: dict[str, Any] = {"axes": f"{named}YX"}
@@ -50,22 +69,21 @@ def encode_stack(
         described = {"TimeIncrement": steps.get("T")}
         for axis in steps.keys() & set("ZYX"):
             described |= {f"PhysicalSize{axis}": steps[axis], f"PhysicalSize{axis}Unit": unit}
-    buffer = io.BytesIO()
     tifffile.imwrite(
-        buffer,
-        (planes(int(number)) for number in numbers.flat),
+        file,
+        (pages(int(number)) for number in numbers.flat),
         shape=(*numbers.shape, *first.shape),
         dtype=dtype,
         imagej=is_imagej,
         ome=not is_imagej,
         photometric="minisblack",
         compression="zlib",
+        rowsperstrip=first.shape[0],
         resolution=(1 / steps.get("X", 1), 1 / steps.get("Y", 1)),
         resolutionunit="none",
         software=software,
         metadata=metadata | {key: value for key, value in described.items() if value},
     )
-    return buffer.getvalue()
 
 
 def read_planes(path: Path, members: Sequence[Member]) -> list[Callable[[], Array]]:

@@ -38,11 +38,14 @@ class Store:
         np.savez(buffer, **arrays)
         write_atomically(self._path(key), buffer.getvalue())
 
+    def keys(self) -> set[str]:
+        """Return the key of each entry."""
+        return {path.name.removesuffix(_SUFFIX) for path in self.folder.glob(f"*{_SUFFIX}")}
+
     def keep_only(self, keys: set[str]) -> None:
         """Remove every other entry."""
-        for path in self.folder.glob(f"*{_SUFFIX}"):
-            if path.name.removesuffix(_SUFFIX) not in keys:
-                path.unlink(missing_ok=True)
+        for key in self.keys() - keys:
+            self._path(key).unlink(missing_ok=True)
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}{_SUFFIX}"

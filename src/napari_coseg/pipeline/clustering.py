@@ -9,6 +9,7 @@ from napari_coseg.errors import CosegError
 from napari_coseg.pipeline import features, kinds
 from napari_coseg.pipeline.context import Context, group_step, image_step
 from napari_coseg.pipeline.saliency import saliency
+from napari_coseg.pipeline.survey import MOST_CANDIDATES
 
 EXACT_SUPERPIXELS = 32_000
 """MvSGC is fitted to the whole group up to this many superpixels, and to a sample beyond."""
@@ -54,7 +55,7 @@ def views(context: Context, index: int) -> list[Floats]:
 def points(context: Context) -> tuple[list[Floats], Bytes]:
     """Return the views and side information of the superpixels that MvSGC is fitted to."""
     painted = [index for index, one in context.annotations.items() if one.side_paint]
-    chosen = context.survey().sample(len(context.group), painted)
+    chosen = context.survey().sample(max(MOST_CANDIDATES, len(painted)), painted)
     described, sides, count = [], [], 0
     for index in context.each("Describing superpixels", chosen):
         described.append(views(context, index))

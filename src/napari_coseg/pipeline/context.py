@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 from napari_coseg.arrays import Bytes, digest
 from napari_coseg.document.annotations import Annotations, Overrides
 from napari_coseg.document.learned import Learned
-from napari_coseg.images.group import ImageGroup, beside_in_z
+from napari_coseg.errors import UnreadableImageError
+from napari_coseg.images.group import SMALL_GROUP, ImageGroup, beside_in_z
 from napari_coseg.models import catalog
 from napari_coseg.pipeline import keys
 from napari_coseg.pipeline.cache import Cache
 from napari_coseg.pipeline.memo import Memo
 from napari_coseg.pipeline.parallel import attempt
-from napari_coseg.pipeline.survey import Fingerprint, Survey
+from napari_coseg.pipeline.survey import MOST_CANDIDATES, Findings, Fingerprint, Reading, Survey
 from napari_coseg.progress import Progress, silent
 from napari_coseg.settings import Settings
 
@@ -35,8 +36,8 @@ class Context:
     cache: Cache | None = None
     progress: Progress = silent
     memo: Memo = field(default_factory=Memo)
-    surveyed: Survey | None = None
-    """The survey of these very images, if another thread or process has made it."""
+    surveyed: Findings | None = None
+    """What another thread or process has found out about these very images."""
     class_names: Mapping[int, str] = field(default_factory=dict)
     quick: bool = False
     """Whether examples give their quick answer, rather than their better one."""
@@ -57,7 +58,7 @@ class Context:
 
     @property
     def may_cluster(self) -> bool:
-        """Whether the settings or the user's maps call for MvSGC, the one step that sees all."""
+        """Whether the settings or the user's maps call for MvSGC, which sees more images."""
         is_painted = any(one.side_paint for one in self.annotations.values())
         is_steered = is_painted or self.overrides.side or self.overrides.superpixels
         method = self.settings.masks.method
@@ -71,25 +72,25 @@ class Context:
         member = self.group[index]
         return self.memo.get(("photo", member), member.photo)
 
-    def fingerprints(self, indices: Sequence[int]) -> Iterator[tuple[int, Fingerprint | str]]:
+    def fingerprint(self, index: int) -> Fingerprint:
+        """Read an image, and return its fingerprint."""
+        return Fingerprint(digest(self.photo(index)), self.group[index].content())
+
+    def fingerprints(self, indices: Sequence[int]) -> Iterator[tuple[int, Reading]]:
         """Yield each index with its image's fingerprint, or with why it is unreadable."""
-
-        def fingerprint(index: int) -> Fingerprint:
-            return Fingerprint(digest(self.photo(index)), self.group[index].content())
-
-        return attempt(self.group, fingerprint, indices)
+        return attempt(self.group, self.fingerprint, indices)
 
     def survey(self) -> Survey:
-        """Read every image, unless that has been done."""
-        count = len(self.group)
+        """Return the survey of the images, with those that stand for the group read."""
 
-        def read() -> Survey:
-            return Survey.of(self.fingerprints(range(count)), count, self.progress)
+        def recall() -> Findings:
+            fresh = partial(Findings, len(self.group))
+            return self.surveyed or self.memo.get(tuple(self.group), fresh, of_group=True)
 
-        def recall() -> Survey:
-            return self.surveyed or self.memo.get(tuple(self.group), read, of_group=True)
-
-        return self._once("survey", recall)
+        findings = self._once("findings", recall)
+        survey = Survey(findings, self.group, self.fingerprint, self.fingerprints, self.progress)
+        self._once("begun", survey.begin)
+        return survey
 
     # The keys
 
@@ -97,24 +98,24 @@ class Context:
         """Return a name that changes whenever a stage's result for an image may."""
 
         def compute() -> str:
-            upstream = sorted(keys.upstream_of(stage))
-            given = [self._user_inputs(name).get(index) for name in upstream]
-            readable, member = self.survey().readable, self.group[index]
-            # A plane of a stack is also shaped by the planes beside it, and by examples nearby.
-            beside = [readable.get(other) for other in beside_in_z(self.group, index)]
-            is_ordered = member.volume is not None and bool({"T", "Z"} & set(member.volume.axes))
-            around = (member.place, beside) if is_ordered and stage != "features" else None
-            return keys.hashed(self.shared_key(stage), readable[index], given, around)
+            reading = self.survey().reading(index)
+            if isinstance(reading, str):
+                raise UnreadableImageError(reading)
+            given = [self._user_inputs(name).get(index) for name in sorted(keys.upstream_of(stage))]
+            image = reading if stage == "features" else self._in_place(index)
+            return keys.hashed(self.shared_key(stage), image, given)
 
         return self._once((stage, index), compute)
 
     def group_key(self, stage: str) -> str:
-        """Return a name that changes whenever a stage's result for any image may."""
+        """Return a name that changes whenever a stage's result for any image may.
+
+        It reads every image that has not been read.
+        """
 
         def compute() -> str:
-            # The indices tell copies of an image apart, if they have different annotations.
-            marked = [list(self._user_inputs(name)) for name in sorted(keys.upstream_of(stage))]
-            return keys.hashed(self.shared_key(stage), self._once("images", images), marked)
+            content = self._once("images", images)
+            return keys.hashed(self.shared_key(stage), content, self._marked(stage))
 
         def images() -> str:
             axes = [member.volume.axes for member in self.group if member.volume]
@@ -122,20 +123,45 @@ class Context:
 
         return self._once((stage, "group"), compute)
 
+    def group_step_key(self, stage: str) -> str:
+        """Return a `group_key` for use in memory only, which reads no more than the sample."""
+
+        def compute() -> str:
+            token = self.survey().findings.token
+            return keys.hashed(self.shared_key(stage), token, self._marked(stage))
+
+        if len(self.group) <= SMALL_GROUP:
+            return self.group_key(stage)
+        return self._once((stage, "group step"), compute)
+
     def shared_key(self, stage: str) -> str:
         """Return a name for all that a stage reads, but for the image that it is working on."""
 
         def compute() -> str:
-            readable = self.survey().readable
             given = self._user_inputs(stage)
             return keys.hashed(
                 [self.shared_key(name) for name in keys.STAGES[stage].upstream],
                 keys.settings_of(stage, self.settings),
-                sorted((readable[index], name) for index, name in given.items()),
+                sorted(keys.hashed(self._in_place(index), name) for index, name in given.items()),
                 self._other_inputs(stage),
             )
 
         return self._once(stage, compute)
+
+    def _marked(self, stage: str) -> list[list[int]]:
+        """Return the images that the user has given anything, which tells copies of one apart."""
+        return [list(self._user_inputs(name)) for name in sorted(keys.upstream_of(stage))]
+
+    def _in_place(self, index: int) -> object:
+        """Return an image's fingerprint with, for a plane of a stack, what else shapes its mask.
+
+        That is the planes beside it and its place, by which examples nearby reach it.
+        """
+        readable, member = self.survey().readable, self.group[index]
+        if member.volume is None or not {"T", "Z"} & set(member.volume.axes):
+            return readable[index]
+        beside = [readable.get(other) for other in beside_in_z(self.group, index)]
+        return readable[index], member.place, beside
 
     def _other_inputs(self, stage: str) -> object:
         """Return the weights that a stage uses, and the images that have a say in it."""
@@ -144,14 +170,14 @@ class Context:
             case "features":
                 return keys.program(), catalog.backbone_version(catalog.DEFAULT_BACKBONE)
             case "saliency":
-                sample = [survey.readable[index] for index in survey.sample()]
+                sample = [self._in_place(index) for index in survey.sample()]
                 return sample, self.learned, keys.network_version(self.settings.saliency.model)
             case "masks":
                 return self.settings.strokes.select_objects  # The examples are mended masks.
             case "views":
                 return catalog.backbone_version(self.settings.views.backbone)
             case "mvsgc" if self.may_cluster:
-                return list(survey.readable.values())
+                return [self._in_place(index) for index in survey.sample(MOST_CANDIDATES)]
             case "strokes":
                 return self.quick
         return None
@@ -163,7 +189,7 @@ class Context:
             indices = set(self.annotations).union(*vars(self.overrides).values())
             names = {
                 index: keys.user_input(stage, index, self.annotations_of(index), self.overrides)
-                for index in sorted(indices & self.survey().readable.keys())
+                for index in sorted(self.survey().by_content(indices))
             }
             return {index: name for index, name in names.items() if name}
 
@@ -195,7 +221,7 @@ def group_step(stage: str) -> Callable[[_Step], _Step]:
     def decorate(function: _Step) -> _Step:
         @wraps(function)
         def remembered(context: Context, *arguments: Hashable) -> Any:
-            key = function, context.group_key(stage), arguments
+            key = function, context.group_step_key(stage), arguments
             return context.memo.get(key, lambda: function(context, *arguments), of_group=True)
 
         return cast(_Step, remembered)

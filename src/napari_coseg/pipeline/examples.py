@@ -24,7 +24,7 @@ MOST_EXAMPLES = 64
 @group_step("strokes")
 def chosen(context: Context, kind: Kind) -> tuple[int, ...]:
     """Return the images that teach those of a kind."""
-    marked = [i for i in context.survey().readable if i in context.annotations]
+    marked = context.survey().by_content(context.annotations)
     teaching = [i for i in marked if marks.teaching(context, i)]
     of_kind = [index for index in teaching if routing.kind_of(context, index) is kind]
     of_kind.sort(key=lambda index: context.annotations_of(index).is_locked)

@@ -55,7 +55,9 @@ def _remembered(context: Context, frames: Frames, masks: Maps, split: Maps) -> O
         first.name,
         first.volume and (first.volume.axes, first.volume.steps, first.volume.unit),
     )
-    return context.memo.get(key, compute)
+    # The images' keys do not cover the channels that are only measured, or that give the seeds.
+    other_channels = first.volume if first.volume and first.volume.channels else None
+    return context.memo.get((key, other_channels), compute)
 
 
 def _unfiltered(context: Context, frames: Frames, masks: Maps, split: Maps) -> dict[int, Packed]:

@@ -1,10 +1,11 @@
 """The stages in order, each run on demand and only when its key has changed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache
-from typing import Any, Self
+from functools import cache, partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -31,11 +32,12 @@ from napari_coseg.pipeline import (
     saliency,
     splitting,
 )
-from napari_coseg.pipeline.cache import Store
 from napari_coseg.pipeline.context import Context
 from napari_coseg.pipeline.parallel import attempt
 from napari_coseg.pipeline.plan import Plan
 from napari_coseg.pipeline.results import Wanted
+
+_T = TypeVar("_T")
 
 
 class Pipeline(Context):
@@ -125,7 +127,7 @@ class Pipeline(Context):
     def mended(self, index: int, mask: Packed) -> Packed:
         """Return any mask of an image as its own marks mend it, without waiting for the group."""
         one = replace(self.annotations_of(index), imported=mask)
-        alone = replace(self, annotations={index: one}, surveyed=self.survey())
+        alone = replace(self, annotations={index: one}, surveyed=self.survey().findings)
         return Packed.of(refinement.mask(alone, index, refinement.refined(alone, index)))
 
     def selected(self, index: int, mask: Packed, point: tuple[int, int]) -> Bools:
@@ -167,53 +169,53 @@ class Pipeline(Context):
 
     # Whole runs
 
-    def run(self, urgent: Callable[[], int] = lambda: -1, *, refines: bool = True) -> Iterator[int]:
-        """Yield the readable images' indices for the caller to work on, reporting progress.
+    def turns(self, urgent: Callable[[], int] = lambda: -1, task: str = "Masking") -> Iterator[int]:
+        """Yield every index, reporting progress. That which `urgent` names comes next if it can."""
+        to_do = OrderedDict.fromkeys(self.survey().order())
+        for _ in self.each(task, range(len(to_do))):
+            index = urgent()
+            if index not in to_do:
+                index = next(iter(to_do))
+            del to_do[index]
+            yield index
 
-        The image that `urgent` names comes next if it is still to do.
+    def run(self) -> Iterator[int]:
+        """Yield the readable images' indices for the caller to mask, reporting progress."""
+        with self._working(refines=True):
+            yield from (index for index in self.turns() if index in self.survey().readable)
+
+    def for_each(
+        self, work: Callable[["Pipeline", int], _T], indices: Iterable[int], *, refines: bool = True
+    ) -> Iterator[tuple[int, _T | str]]:
+        """Yield each index with the result of some work on its image, or why that is unreadable.
+
+        The work runs on several threads or on a cluster, and the results come in any order.
         """
+        survey = self.survey()
+
+        def if_readable(index: int) -> _T | str:
+            reading = survey.reading(index)
+            return reading if isinstance(reading, str) else work(self, index)
+
         with self._working(refines):
-            to_do = dict.fromkeys(reversed(self.survey().order()))
-            for _ in self.each("Masking" if refines else "Working", range(len(to_do))):
-                index = urgent()
-                if index not in to_do:
-                    index = next(reversed(to_do))
-                del to_do[index]
-                yield index
+            yield from attempt(self.group, if_readable, indices)
 
     def results(
-        self, indices: Sequence[int], wanted: Wanted
+        self, indices: Iterable[int], wanted: Wanted
     ) -> Iterator[tuple[int, ImageResult | str]]:
-        """Yield each index with its `result`, or with why its file can no longer be read."""
-        with self._working(refines=True):
-            yield from attempt(self.group, lambda i: results.result(self, i, wanted), indices)
+        """Yield each index with its `result`, or with why its image cannot be read."""
+        return self.for_each(partial(_result, wanted), indices)
 
-    def all_results(
-        self, wanted: Wanted, journal: Store | None = None
-    ) -> Iterator[tuple[int, ImageResult | str]]:
-        """Yield `results` for every readable image, reporting progress.
+    def all_results(self, wanted: Wanted) -> Iterator[tuple[int, ImageResult | str]]:
+        """Yield the `results` of every image as they are made, reporting progress."""
+        return self.reported(self.results(self.survey().order(), wanted), len(self.group))
 
-        What the `journal` holds is not made again, and it ends up with exactly this run's results.
-        """
-        order, to_do = self.survey().order(), []
-        keys = {index: self.image_key("refine", index) for index in order} if journal else {}
-        done = 0
-        for index in order:
-            self.progress("Masking", done, len(order))
-            stored = results.read(journal, keys[index], wanted) if journal else None
-            if stored is None:
-                to_do.append(index)
-            else:
-                done += 1
-                yield index, stored
-        for index, found in self.results(to_do, wanted):
-            if journal and not isinstance(found, str):
-                results.write(journal, keys[index], found)
-            yield index, found
-            done += 1
-            self.progress("Masking", done, len(order))
-        if journal:
-            journal.keep_only(set(keys.values()))
+    def reported(self, masked: Iterable[_T], total: int) -> Iterator[_T]:
+        """Pass on what is made of each of a number of images, reporting progress."""
+        self.progress("Masking", 0, total)
+        for done, one in enumerate(masked, 1):
+            yield one
+            self.progress("Masking", done, total)
 
     def _working(self, refines: bool) -> AbstractContextManager[object]:
         """Check that the work can be done, and return the context to do it in."""
@@ -221,6 +223,10 @@ class Pipeline(Context):
             stages.refinement.require(self.settings.refine.method)
         # The matrices outside torch are small, and idle BLAS threads would spin on its cores.
         return _openblas().limit(limits=1)
+
+
+def _result(wanted: Wanted, pipeline: Pipeline, index: int) -> ImageResult:
+    return results.result(pipeline, index, wanted)
 
 
 @cache

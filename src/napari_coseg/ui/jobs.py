@@ -73,10 +73,11 @@ def fill_layers(
     is one, and last the better one.
     """
     names = [name for name in order.outputs if name in OUTPUTS]
-    failures = dict(pipeline.survey().failures)
+    refines = "refine" in names
+    failures: dict[int, str] = {}
     results: dict[int, ImageResult] = {}
     passes = [pipeline] if names else []
-    if "refine" in names and order.marked in order.before.keys() - failures.keys():
+    if refines and order.marked in order.before and order.marked in pipeline.survey().readable:
         assert order.marked is not None
         earlier = order.before[order.marked]
         mended = earlier._replace(mask=pipeline.mended(order.marked, earlier.mask))
@@ -84,18 +85,19 @@ def fill_layers(
         if pipeline.has_better_answer():
             passes.insert(0, replace(pipeline, quick=True))
     for one_pass in passes:
-        indices = one_pass.run(order.urgent, refines="refine" in names)
-        for index, found in attempt(pipeline.group, partial(_compute, one_pass, names), indices):
+        indices = one_pass.turns(order.urgent, "Masking" if refines else "Working")
+        for index, found in one_pass.for_each(partial(_compute, names), indices, refines=refines):
             if isinstance(found, str):
                 failures[index] = found
                 continue
             if found.result:
                 results[index] = found.result
             yield partial(show, found)
+    failures = dict(sorted((pipeline.survey().failures | failures).items()))
     yield partial(finish, _outcome(pipeline, order, results, failures))
 
 
-def _compute(pipeline: Pipeline, names: Collection[str], index: int) -> ImageDone:
+def _compute(names: Collection[str], pipeline: Pipeline, index: int) -> ImageDone:
     maps = {name: OUTPUTS[name].compute(pipeline, index) for name in names if name != "refine"}
     packed = {name: Packed.of(values) for name, values in maps.items()}
     return ImageDone(index, packed, pipeline.result(index) if "refine" in names else None)

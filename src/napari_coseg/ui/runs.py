@@ -89,9 +89,10 @@ class Runs(QObject):
 
         def with_survey(progress: Progress) -> Iterator[Callable[[], object]]:
             pipeline = Pipeline.of(group, work, cache=cache, progress=progress, memo=memo)
-            pipeline.group_key("refine")  # What keys need is loaded here, not on the GUI thread.
-            yield partial(setattr, workspace, "survey", pipeline.survey())
+            pipeline.shared_key("refine")  # What keys need is loaded here, not on the GUI thread.
+            yield partial(setattr, workspace, "survey", pipeline.survey().findings)
             yield from job(pipeline)
+            pipeline.survey().complete()
 
         workspace.forget_keys()
         self.urgent, self._started_from = workspace.shown, work
@@ -120,7 +121,7 @@ class Runs(QObject):
     def _is_current(self, workspace: Workspace, output: str) -> bool:
         if output not in self.running:
             return workspace.is_up_to_date(output)
-        if workspace.survey is None:
+        if not workspace.is_surveyed:
             return self._started_from is workspace.work
         return workspace.key(output, self._started_from) == workspace.key(output)
 

@@ -21,7 +21,7 @@ from napari_coseg.images.group import ImageGroup, sequences
 from napari_coseg.io.projects import Project
 from napari_coseg.pipeline import keys
 from napari_coseg.pipeline.pipeline import Pipeline
-from napari_coseg.pipeline.survey import Survey
+from napari_coseg.pipeline.survey import Findings
 from napari_coseg.ui.layers import sources
 from napari_coseg.ui.layers.boxes import Boxes, BoxLayer
 from napari_coseg.ui.layers.object_layers import ObjectLayers
@@ -87,9 +87,9 @@ class Workspace:
         self._painted = partial(callbacks.painted, source)
         self.made_from: dict[str, str] = {}
         """The key of each output whose images all come from one run."""
-        self.survey: Survey | None = None
+        self.survey: Findings | None = None
         self._drawn: dict[str, dict[int, Packed]] = {}
-        self._keyed: list[tuple[Work, Survey, Pipeline]] = []
+        self._keyed: list[tuple[Work, Findings, Pipeline]] = []
 
     @property
     def viewer(self) -> ViewerModel:
@@ -140,10 +140,16 @@ class Workspace:
 
     # What is up to date
 
+    @property
+    def is_surveyed(self) -> bool:
+        """Whether every image has been read, so that keys can be made without reading any."""
+        return self.survey is not None and self.survey.is_complete
+
     def key(self, output: str, work: Work | None = None) -> str | None:
         """Return the key that an output should have, or None until the inputs have been read."""
-        if self.survey is None or self.stand_ins.unread:
+        if not self.is_surveyed or self.stand_ins.unread:
             return None
+        assert self.survey is not None
         work = work or self.work
         if output == "instances":
             edits = {i: (one.edits, one.objects) for i, one in work.annotations.items()}
@@ -161,7 +167,7 @@ class Workspace:
         """Work the keys out again, since a model's file may have changed."""
         self._keyed = []
 
-    def _pipeline_for_keys(self, work: Work, survey: Survey) -> Pipeline:
+    def _pipeline_for_keys(self, work: Work, survey: Findings) -> Pipeline:
         for known_work, known_survey, pipeline in self._keyed:
             if known_work is work and known_survey is survey:
                 return pipeline
