@@ -11,7 +11,6 @@ from napari_coseg.arrays import Packed
 from napari_coseg.document.objects import Objects
 from napari_coseg.document.results import NOT_TRUSTED, ImageResult, needs_strokes
 from napari_coseg.errors import counted
-from napari_coseg.pipeline.parallel import attempt
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.stages.mvsgc import Clustering
 from napari_coseg.ui.layers.outputs import OUTPUTS

@@ -121,9 +121,7 @@ class Runs(QObject):
     def _is_current(self, workspace: Workspace, output: str) -> bool:
         if output not in self.running:
             return workspace.is_up_to_date(output)
-        if not workspace.is_surveyed:
-            return self._started_from is workspace.work
-        return workspace.key(output, self._started_from) == workspace.key(output)
+        return workspace.gives_the_same(output, self._started_from)
 
     def _read_stand_ins(self, workspace: Workspace, wanted: list[str]) -> None:
         def take(read_maps: dict[OverrideName, Maps]) -> None:

@@ -140,24 +140,31 @@ class Workspace:
 
     # What is up to date
 
-    @property
-    def is_surveyed(self) -> bool:
-        """Whether every image has been read, so that keys can be made without reading any."""
-        return self.survey is not None and self.survey.is_complete
-
     def key(self, output: str, work: Work | None = None) -> str | None:
         """Return the key that an output should have, or None until the inputs have been read."""
-        if not self.is_surveyed or self.stand_ins.unread:
+        if self.survey is None or not self.survey.is_complete:
             return None
-        assert self.survey is not None
-        work = work or self.work
+        return self._key(output, work or self.work, Pipeline.group_key)
+
+    def gives_the_same(self, output: str, work: Work) -> bool:
+        """Say whether some work gives the same output as the work as it is now."""
+        if self.survey is None:
+            return work is self.work
+        theirs, ours = (
+            self._key(output, one, Pipeline.group_step_key) for one in (work, self.work)
+        )
+        return theirs == ours
+
+    def _key(self, output: str, work: Work, of_stage: Callable[[Pipeline, str], str]) -> str | None:
+        if self.survey is None or self.stand_ins.unread:
+            return None
         if output == "instances":
             edits = {i: (one.edits, one.objects) for i, one in work.annotations.items()}
             given = sorted(edits.items()), work.settings.objects, work.class_names
             volume = self.group[0].volume
             calibration = volume and (volume.axes, volume.steps, volume.unit)
-            return keys.hashed(self.key("refine", work), given, calibration)
-        return self._pipeline_for_keys(work, self.survey).group_key(OUTPUTS[output].stage)
+            return keys.hashed(self._key("refine", work, of_stage), given, calibration)
+        return of_stage(self._pipeline_for_keys(work, self.survey), OUTPUTS[output].stage)
 
     def is_up_to_date(self, output: str) -> bool:
         """Say whether an output was made from the inputs as they are now."""
