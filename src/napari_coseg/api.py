@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from napari_coseg.document.annotations import Annotations, Overrides
 from napari_coseg.document.learned import Learned
-from napari_coseg.document.results import NOT_TRUSTED
 from napari_coseg.errors import CosegError, CosegWarning
+from napari_coseg.images.group import Member
 from napari_coseg.io.imports import read_annotations
 from napari_coseg.io.learned_file import read_learned
 from napari_coseg.io.maps import at_working_size, read_maps, read_strokes
@@ -79,6 +81,8 @@ def cosegment(
     Returns
     -------
     The masks and more. An image that cannot be read gets a warning, and None for its mask.
+    Of a lazy stack of more than 100 planes, each is masked when it is first asked for, unless
+    `instances` or a `client` is given.
 
     Raises
     ------
@@ -98,12 +102,16 @@ def cosegment(
     pipeline = prepare(
         images, chosen, **maps, learned=learned, no_cache=no_cache, client=client, progress=progress
     )
-    result = Result(pipeline, instances=instances)
-    for message in result.failures.values():
-        warnings.warn(message, CosegWarning, stacklevel=2)
-    if result.needs_strokes:
-        warnings.warn(NOT_TRUSTED, CosegWarning, stacklevel=2)
-    return result
+    is_streamed = client is None and any(map(_is_in_long_lazy_stack, pipeline.group))
+    return Result(pipeline, instances=instances, wait=instances or not is_streamed)
+
+
+def _is_in_long_lazy_stack(member: Member) -> bool:
+    """An array in memory is not lazy: the caller may change it as soon as we return."""
+    if member.volume is None or not member.is_in_long_stack:
+        return False
+    data = member.volume.data
+    return isinstance(data, np.memmap) or not isinstance(data, np.ndarray)
 
 
 def choose_settings(

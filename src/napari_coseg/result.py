@@ -14,12 +14,13 @@ from napari_coseg.arrays import Array, Bools, Bytes, Floats, Packed
 from napari_coseg.document.labels import as_classes
 from napari_coseg.document.learned import Learned
 from napari_coseg.document.objects import as_columns
-from napari_coseg.document.results import ImageResult, needs_strokes
+from napari_coseg.document.results import needs_strokes
 from napari_coseg.io import ownership
 from napari_coseg.io.exports import export
 from napari_coseg.io.exports.labelled import Labelled
 from napari_coseg.io.learned_file import encode_learned
 from napari_coseg.pipeline import objects
+from napari_coseg.pipeline.group_results import GroupResults, OnDemand
 from napari_coseg.pipeline.memo import Memo
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.pipeline.results import Wanted
@@ -56,37 +57,23 @@ class Result:
     Attributes
     ----------
     names : the images' file names, or their numbers
-    confidences : from 0 to 1, the IoU that the model expects of each mask; NaN for a failed image
-    strangers : whether each image was found to lack the object, and so has an empty mask
     mixed : whether the images share no one kind of object, so that each keeps its own
-    failures : why each image without a mask could not be read, by its index
     class_names : the name of each class, by its number
     settings : those of the run
     plan : how the group was masked: its `prior` and, for fields, `scale` and `object_width`
-    needs_strokes : whether the masks are too doubtful to use until some strokes are given
     """
 
-    def __init__(self, pipeline: Pipeline, *, instances: bool = False) -> None:
-        """Run a pipeline to its end, keeping the results compressed."""
+    def __init__(self, pipeline: Pipeline, *, instances: bool = False, wait: bool = True) -> None:
+        """Run a pipeline to its end or, without `wait`, mask each image when it is asked for."""
         self.names = [member.name for member in pipeline.group]
         self.settings = pipeline.settings
-        self.failures = dict(pipeline.survey().failures)
-        done: dict[int, ImageResult] = {}
-        for index, found in pipeline.all_results(Wanted(probability=True, instances=instances)):
-            if isinstance(found, str):
-                self.failures[index] = found
-            else:
-                done[index] = found
-        in_order = [done.get(index) for index in range(len(self.names))]
-        self.confidences = [one.confidence if one else float("nan") for one in in_order]
-        self.strangers = [bool(one and one.stranger) for one in in_order]
-        self.needs_strokes = needs_strokes(done.values())
+        self._results = GroupResults(pipeline, Wanted(probability=wait, instances=instances))
+        done = self._results.all() if wait else {}
         self.plan = pipeline.plan()
         self.mixed = self.plan.mixed
-        self._labels = [one.mask if one else None for one in in_order]
-        self._probabilities = [one.probability if one else None for one in in_order]
+        self._labels = OnDemand(range(len(self.names)), self._results.mask)
+        self._probabilities = OnDemand(range(len(self.names)), self._results.probability)
         split = {index: one.instances for index, one in done.items() if one.instances}
-        self._masks = {index: one.mask for index, one in done.items()}
         self._objects = pipeline.objects(self._masks, split) if instances else None
         self.class_names = pipeline.named_classes()
         self._several = len(pipeline.classes()) > 1
@@ -99,6 +86,35 @@ class Result:
             pipeline.cache,
             class_names=self.class_names,
         )
+        if wait:
+            self._results.pipeline = self._pipeline
+
+    @cached_property
+    def confidences(self) -> list[float]:
+        """From 0 to 1, the IoU that the model expects of each mask; NaN for a failed image."""
+        done = self._results.all()
+        return [done[i].confidence if i in done else float("nan") for i in range(len(self.names))]
+
+    @cached_property
+    def strangers(self) -> list[bool]:
+        """Whether each image was found to lack the object, and so has an empty mask."""
+        done = self._results.all()
+        return [index in done and bool(done[index].stranger) for index in range(len(self.names))]
+
+    @cached_property
+    def failures(self) -> dict[int, str]:
+        """Why each image without a mask could not be read, by its index."""
+        self._results.all()
+        return dict(sorted(self._results.failures.items()))
+
+    @cached_property
+    def needs_strokes(self) -> bool:
+        """Whether the masks are too doubtful to use until some strokes are given."""
+        return needs_strokes(self._results.all().values())
+
+    @property
+    def _masks(self) -> dict[int, Packed]:
+        return {index: one.mask for index, one in self._results.all().items()}
 
     @property
     def masks(self) -> Lazy[Bools]:
@@ -174,4 +190,4 @@ class Result:
         return objects.labels_of(replace(self._pipeline, memo=Memo()), self._masks)
 
     def __repr__(self) -> str:
-        return f"<Result of {len(self.names)} images, {len(self.failures)} failed>"
+        return f"<Result of {len(self.names)} images, {len(self._results.failures)} failed>"
