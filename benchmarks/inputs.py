@@ -1,7 +1,9 @@
 """Inputs of other sizes, made from a folder of images."""
 
+import cv2
 import numpy as np
 import tifffile
+import zarr
 from PIL import Image
 
 from napari_coseg.io.readers import image_files
@@ -49,4 +51,18 @@ def stack(folder, count, path):
     fields = [np.array(Image.open(file)) for file in image_files(folder)]
     planes = np.stack([np.roll(fields[t % len(fields)], t, 1) for t in range(count)])
     tifffile.imwrite(path, planes, imagej=True, metadata={"axes": "TYX"})
+    return path
+
+
+def zarr_stack(count, side, path):
+    """A time-lapse of 16-bit discs as OME-Zarr. No two planes are the same, and they pack small."""
+    group = zarr.open_group(path, mode="w")
+    planes = group.create_array("0", shape=(count, side, side), chunks=(1, side, side), dtype="u2")
+    axes = [{"name": name} for name in "tyx"]
+    group.attrs["ome"] = {"multiscales": [{"axes": axes, "datasets": [{"path": "0"}]}]}
+    for time in range(count):
+        plane = np.full((side, side), 400, np.uint16)
+        for centre in np.random.default_rng(time).integers(0, side, (12, 2)).tolist():
+            cv2.circle(plane, centre, side // 20, 3000, thickness=-1)
+        planes[time] = plane
     return path
