@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.table import Column, Table
 
 from napari_coseg.cli import options
 from napari_coseg.cli.console import complain, progress_bar, say
@@ -37,6 +36,8 @@ def evaluate(
     no_cache: options.NoCache = False,
 ) -> None:
     """Score masks against the true ones: IoU and pixel accuracy (Pre), group by group."""
+    from rich.table import Column, Table
+
     from napari_coseg.api import choose_settings, prepare
     from napari_coseg.evaluation.datasets import find_groups
     from napari_coseg.evaluation.scores import mean_of, score_group

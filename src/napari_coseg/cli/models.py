@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.table import Table
 
 from napari_coseg.cli.console import progress_bar, say
 from napari_coseg.errors import CosegError
@@ -26,6 +25,8 @@ def _list_by_default(context: typer.Context) -> None:
 @app.command("list")
 def list_models() -> None:
     """Show each model, and whether it is on this machine."""
+    from rich.table import Table
+
     table = Table("model", "MB", "licence", "state")
     for name, model in catalog.PRETRAINED.items():
         state = "ready" if catalog.find(name) else "not downloaded"

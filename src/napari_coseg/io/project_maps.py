@@ -8,7 +8,6 @@ from functools import lru_cache
 
 import imagecodecs
 import numpy as np
-import tifffile
 
 from napari_coseg.arrays import Packed, Shape
 from napari_coseg.document.annotations import Annotations, Box
@@ -84,6 +83,8 @@ def encode(packed: Packed) -> tuple[str, bytes]:
     array = packed.unpack()
     if array.dtype == np.uint8:
         return ".png", encode_png(array)
+    import tifffile
+
     buffer = io.BytesIO()
     tifffile.imwrite(buffer, array, photometric="minisblack", compression="zlib")
     return ".tif", buffer.getvalue()
@@ -91,8 +92,13 @@ def encode(packed: Packed) -> tuple[str, bytes]:
 
 def decode(archive: zipfile.ZipFile, kind: str, name: str, shape: Shape) -> Packed:
     """Read a map of an image of this shape."""
-    content, is_png = archive.read(name), name.endswith(".png")
-    array = imagecodecs.png_decode(content) if is_png else tifffile.imread(io.BytesIO(content))
+    content = archive.read(name)
+    if name.endswith(".png"):
+        array = imagecodecs.png_decode(content)
+    else:
+        import tifffile
+
+        array = tifffile.imread(io.BytesIO(content))
     is_full_size = kind not in (*_OVERRIDES, "present")
     if is_full_size and (array.shape != shape or array.dtype.kind != "u"):
         raise ValueError(f"{name} does not fit its image")

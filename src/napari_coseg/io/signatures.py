@@ -6,17 +6,19 @@ The signature travels with the file, so a folder of masks needs nothing beside t
 import io
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import imagecodecs
 import numpy as np
-import tifffile
 import xxhash
 from PIL.PngImagePlugin import putchunk
 
 from napari_coseg.arrays import Bytes, digest
 from napari_coseg.errors import UnreadableImageError
 from napari_coseg.io.decoding import opened
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile
 
 _KEY = "napari-coseg"
 _PNG_HEADER = 33
@@ -64,7 +66,7 @@ def read_signature(path: Path) -> Signature | None:
             with opened(path) as image:
                 text = image.info.get(_KEY, "")
         elif path.suffix == ".tif":
-            with tifffile.TiffFile(path) as file:
+            with _opened_tiff(path) as file:
                 text = file.pages.first.software.partition(f"{_KEY} ")[2]
     except (UnreadableImageError, OSError, ValueError, IndexError):
         return None
@@ -75,9 +77,15 @@ def pixel_digest(path: Path) -> str | None:
     """Return the digest of the pixels that a file holds now, or None if it cannot be read."""
     try:
         if path.suffix == ".tif":
-            with tifffile.TiffFile(path) as file:
+            with _opened_tiff(path) as file:
                 return joint_digest(digest(page.asarray()) for page in file.pages)
         with opened(path) as image:
             return digest(np.asarray(image))
     except (UnreadableImageError, OSError, ValueError, RuntimeError, IndexError):
         return None
+
+
+def _opened_tiff(path: Path) -> "TiffFile":
+    from tifffile import TiffFile
+
+    return TiffFile(path)

@@ -7,7 +7,6 @@ from typing import Any, BinaryIO
 
 import imagecodecs
 import numpy as np
-import tifffile
 
 from napari_coseg.arrays import Array, Ints
 from napari_coseg.errors import UnreadableImageError
@@ -54,6 +53,8 @@ def write_stack(
 
     Planes are written as ImageJ does. It has no 32-bit integers, so those are OME-TIFF.
     """
+    import tifffile
+
     volume = first.volume
     steps, unit = (volume.steps, volume.unit) if volume else ({}, "")
     numbers, named = page_order(first)
