@@ -10,7 +10,6 @@ import cv2
 import imagecodecs
 import numpy as np
 import pillow_heif
-import tifffile
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from napari_coseg.arrays import Array, Bytes, Shape, resize
@@ -94,6 +93,8 @@ def is_plain_picture(path: Path) -> bool:
 def as_stored(path: Path, upright: Bytes) -> Bytes:
     """Turn a map of an upright image back to how the pixels lie in its file."""
     if path.suffix.lower() in _TIFF:
+        import tifffile
+
         with tifffile.TiffFile(path) as file:
             orientation = file.pages.first.tags.valueof("Orientation", 1)
     elif path.suffix.lower() in _MAY_BE_TURNED:
@@ -139,6 +140,8 @@ def _stored(path: Path) -> tuple[Array, bool]:
 
 def _stored_tiff(path: Path) -> tuple[Array, bool]:
     """Pillow would apply an inverting look-up table, and has no 64-bit integers."""
+    import tifffile
+
     try:
         with tifffile.TiffFile(path) as file:
             page = file.pages.first
