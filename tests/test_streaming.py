@@ -117,8 +117,9 @@ def test_masks_on_demand_are_those_of_the_stack_in_memory():
 
 def test_an_unreadable_plane_is_named_when_it_is_reached():
     result = cosegment(Stack(LONG, broken={0, 50}), set=CHEAP)
-    with pytest.warns(CosegWarning, match="Cannot read 050: the chunk is damaged"):
+    with pytest.warns(CosegWarning, match="Cannot read 050: the chunk is damaged") as caught:
         assert result.masks[50] is None
+    assert caught[0].filename == __file__
     with pytest.warns(CosegWarning, match="Cannot read 000"):
         assert list(result.failures) == [0, 50]
     with pytest.raises(CosegError, match=f"Nor any of the other {LONG - 1}"):

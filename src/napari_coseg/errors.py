@@ -1,5 +1,8 @@
 """Errors whose message is one line meant for the user."""
 
+import inspect
+import traceback
+import warnings
 from collections.abc import Sequence
 
 
@@ -17,6 +20,14 @@ class ClusterGoneError(CosegError):
 
 class CosegWarning(UserWarning):
     """Something that the user should know, though the work goes on."""
+
+
+def warn_caller(message: str) -> None:
+    """Give a `CosegWarning` at the user's line that called this package, from any depth."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in frames]
+    ours = [depth for depth, name in enumerate(modules) if name.split(".")[0] == __package__]
+    warnings.warn(message, CosegWarning, stacklevel=ours[-1] + 2)
 
 
 def cause(error: BaseException) -> str:

@@ -1,12 +1,11 @@
 """The results of all the images of a group, each made once, when it is first needed."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from napari_coseg.arrays import Packed
 from napari_coseg.document.results import NOT_TRUSTED, ImageResult, needs_strokes
-from napari_coseg.errors import CosegWarning
+from napari_coseg.errors import warn_caller
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.pipeline.results import Wanted
 
@@ -55,11 +54,11 @@ class GroupResults:
         for index, found in results:
             if isinstance(found, str):
                 self.failures[index] = found
-                warnings.warn(found, CosegWarning, stacklevel=1)
+                warn_caller(found)
             else:
                 self._made[index] = found
         if self._is_finished() and needs_strokes(self._made.values()):
-            warnings.warn(NOT_TRUSTED, CosegWarning, stacklevel=1)
+            warn_caller(NOT_TRUSTED)
 
 
 class OnDemand(Sequence[Packed | None]):
