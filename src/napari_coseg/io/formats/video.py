@@ -1,16 +1,19 @@
 """Video, through PyAV: every frame once, in order, upright, and with its own time."""
 
 from bisect import bisect_right
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
+from cachetools import LRUCache
 
 from napari_coseg.arrays import Array
 from napari_coseg.images.volume import Volume
 from napari_coseg.io.formats.lazy import Handle, by_frames
+
+_RECENT_FRAMES = 8
+"""Threads ask for neighbouring frames out of turn, and to go back is to decode from a keyframe."""
 
 
 def open_video(path: Path) -> list[Volume]:
@@ -41,24 +44,31 @@ class _Video:
         # AVI stores no time for a frame that is shown out of order, so those must be counted.
         self._counts = self._file.format.name == "avi" and self._stream.codec_context.has_b_frames
         self._frames: Any = None
+        self._recent: LRUCache[int, Any] = LRUCache(_RECENT_FRAMES)
         self._next = len(self._ticks)
         tick = self._stream.time_base or 0
         self.seconds = tuple(float((one - self._ticks[0]) * tick) for one in self._ticks)
 
     def frame(self, index: int) -> Array:
         """Return one upright RGB frame."""
+        if index not in self._recent:
+            self._decode_up_to(index)
+        return _upright(self._recent[index])
+
+    def _decode_up_to(self, index: int) -> None:
         wanted = self._ticks[index]
         key = 0 if self._counts else self._keys[max(0, bisect_right(self._keys, wanted) - 1)]
         position, self._next = self._next, len(self._ticks)  # After an error, start afresh.
         if position > index or self._ticks[position] < key:
             self._file.seek(key, stream=self._stream)
             self._frames, position = self._file.decode(self._stream), 0
-        if self._counts:
-            frame = next(islice(self._frames, index - position, None))
-        else:
-            frame = next(frame for frame in self._frames if frame.pts >= wanted)
-        self._next = index + 1
-        return _upright(frame)
+        for count, frame in enumerate(self._frames, position):
+            number = count if self._counts else bisect_right(self._ticks, frame.pts) - 1
+            self._recent.setdefault(min(number, index), frame)
+            if number >= index:
+                self._next = index + 1
+                return
+        raise EOFError("the video ends before this frame")
 
 
 def _upright(frame: Any) -> Array:
