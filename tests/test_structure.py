@@ -98,14 +98,25 @@ def test_an_export_is_one_function_and_one_row(discs, tmp_path, monkeypatch):
     assert (tmp_path / "areas.txt").read_text() == f"[{result.masks[0].sum()}]"
 
 
+def loaded_by(*arguments):
+    """Return the packages that a new Python process imports."""
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True, check=True
+    )
+    return {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
+
+
 @pytest.mark.parametrize(
     "arguments",
     [["-c", "from napari_coseg import cosegment"], ["-m", "napari_coseg", "run", "--help"]],
 )
 def test_import_and_help_load_neither_torch_nor_qt(arguments):
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True, check=True
-    )
-    loaded = {line.rpartition("|")[2].strip().split(".")[0] for line in done.stderr.splitlines()}
+    loaded = loaded_by(*arguments)
     assert "napari_coseg" in loaded
     assert not loaded & {"torch", "napari", "qtpy", "PyQt6", "PySide6"}
+
+
+def test_a_run_on_a_photo_loads_no_library_for_other_formats_or_for_a_terminal(folder, tmp_path):
+    command = "-m", "napari_coseg", "run", folder / "a1.png", "-o", tmp_path / "out"
+    unwanted = {"av", "dask", "distributed", "pint", "rich", "roifile", "tifffile", "yaml", "zarr"}
+    assert not loaded_by(*command, "--set=saliency.prior=classical", "--refine=none") & unwanted

@@ -1,6 +1,7 @@
 import gc
 import threading
 
+import dask.array as da
 import numpy as np
 import pytest
 from PIL import Image
@@ -48,6 +49,39 @@ def test_run_and_save_give_the_masks_of_the_command_line(user, folder, coseg, tm
         np.testing.assert_array_equal(Image.open(tmp_path / "saved" / name), written)
         np.testing.assert_array_equal(plane[: len(written), : written.shape[1]], written > 0)
         assert plane.sum() == np.count_nonzero(written)
+
+
+def test_a_long_stack_shows_its_first_mask_before_it_has_been_read(user, gate):
+    reads = set()
+
+    def plane(block_id):
+        reads.add(block_id[0])
+        return np.random.default_rng(block_id[0]).integers(0, 255, (1, 32, 32), np.uint8)
+
+    stack = da.map_blocks(plane, chunks=((1,) * 2000, (32,), (32,)), meta=np.empty(0, np.uint8))
+    user.viewer.add_image(stack, contrast_limits=(0, 255))
+    widget = user.widget("Co-segment")
+    user.session.change({"saliency.prior": "classical", "refine.method": "none"})
+    user.click(widget.run_button, wait=False)
+    user.qtbot.waitUntil(lambda: bool(user.session.workspace.results), timeout=60_000)
+    started_from = user.session.workspace.work
+    with user.session.editing() as document:
+        document.rename_class(2, "cell")
+    assert user.session.workspace.gives_the_same("refine", started_from)
+    assert len(reads) < 150  # The sample, and the gallery's thumbnails.
+    user.session.runs.cancel()
+    assert user.session.state("refine") == "out of date"
+
+
+def test_a_large_group_is_up_to_date_once_its_run_has_ended(user):
+    user.viewer.add_image(np.random.default_rng(0).integers(0, 255, (110, 32, 32), np.uint8))
+    widget = user.widget("Co-segment")
+    user.session.change({"saliency.prior": "classical", "refine.method": "none"})
+    user.click(widget.run_button)
+    assert (len(user.session.workspace.results), user.session.state("refine")) == (
+        110,
+        "up to date",
+    )
 
 
 def test_file_names_show_while_stepping(user, folder):
