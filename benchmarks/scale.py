@@ -5,7 +5,7 @@ Usage: python benchmarks/scale.py FOLDER [OPTION...]
        python benchmarks/scale.py first-mask [--set=STAGE.FIELD=VALUE...]
 
 FOLDER gives the time and peak memory of `coseg run` for 90 and 900 variations of its photos, and
-with workers. long-stack gives them for OME-Zarr stacks of 2.5 and 25 GB. Options go to `coseg run`.
+with workers. long-stack gives them for OME-Zarr stacks of 3 and 34 GB. Options go to `coseg run`.
 
 first-mask gives the time to the first mask of OME-Zarr stacks of 100 and 10,000 planes, the best of
 three. The command is a whole new process; Python and the widget have their models loaded. It needs
@@ -29,7 +29,7 @@ from napari_coseg import Settings, cosegment
 from napari_coseg.api import prepare
 from napari_coseg.pipeline.results import Wanted
 
-LONG_SIDE, LONG_COUNTS = 2048, (300, 3000)
+LONG_SIDE, LONG_COUNTS = 2048, (400, 4000)
 FIRST_SIDE, FIRST_COUNTS = 256, (100, 10_000)
 REPEATS = 3
 

@@ -23,6 +23,7 @@ from napari_coseg.errors import CosegWarning
 from napari_coseg.images.group import SMALL_GROUP
 from napari_coseg.io import decoding, overview, readers
 from napari_coseg.io.runs import open_results
+from napari_coseg.pipeline import refinement
 from napari_coseg.pipeline.memo import Memo
 from napari_coseg.pipeline.pipeline import Pipeline
 from napari_coseg.pipeline.survey import MOST_CANDIDATES, MOST_SAMPLED
@@ -234,14 +235,17 @@ def test_the_masks_of_a_stack_do_not_pile_up_in_memory(tmp_path, monkeypatch):
     assert held[350] - held[50] < 300 * one_mask / 2
 
 
-def test_large_masks_are_encoded_off_the_thread_that_writes_them(tmp_path, monkeypatch):
-    threads, encode = [], masking.encode_mask
-    monkeypatch.setattr(
-        masking, "encode_mask", lambda *a: threads.append(threading.current_thread()) or encode(*a)
-    )
+def test_a_large_mask_is_encoded_by_the_thread_that_made_it(tmp_path, monkeypatch):
+    made, encoded = [], []
+
+    def noting(threads, function):
+        return lambda *given: threads.append(threading.get_ident()) or function(*given)
+
+    monkeypatch.setattr(refinement, "refined", noting(made, refinement.refined))
+    monkeypatch.setattr(masking, "encode_mask", noting(encoded, masking.encode_mask))
     write_run(prepare([plane(number, side=1500) for number in range(3)], SETTINGS), tmp_path)
-    assert len(threads) == 3
-    assert threads.count(threading.main_thread()) <= 1
+    assert len(encoded) == 3
+    assert sorted(encoded) == sorted(made)
 
 
 def test_a_clusters_client_neither_decodes_nor_encodes(large_folder, tmp_path, monkeypatch):

@@ -68,7 +68,9 @@ def open_files(files: Sequence[tuple[Path, Reading]], whole_folders: set[Path]) 
         members = _members(path, reading, joined.get(path))
         for volume in {member.volume for member in members}:
             taken.update(volume.files if volume else ())
-        group += [replace(one, from_folder=path.parent in whole_folders) for one in members]
+        if path.parent in whole_folders:
+            members = [replace(one, from_folder=True) for one in members]
+        group += members
     return group
 
 
