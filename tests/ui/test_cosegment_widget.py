@@ -4,11 +4,13 @@ import threading
 import dask.array as da
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from qtpy.QtCore import Qt
 
 from napari_coseg import cosegment
 from napari_coseg.pipeline import refinement
+from napari_coseg.ui.saving import saver_of
 
 
 @pytest.fixture
@@ -82,6 +84,15 @@ def test_a_large_group_is_up_to_date_once_its_run_has_ended(user):
         110,
         "up to date",
     )
+
+
+def test_the_run_of_a_large_group_opens_up_to_date(user, coseg, tmp_path):
+    planes = np.random.default_rng(0).integers(0, 255, (110, 32, 32), np.uint8)
+    tifffile.imwrite(stack := tmp_path / "stack.tif", planes)
+    coseg("run", stack, "-o", tmp_path / "out", "--set=saliency.prior=classical", "--refine=none")
+    saver_of(user.session).open(tmp_path / "out")
+    user.wait()
+    assert user.session.state("refine") == "up to date"
 
 
 def test_file_names_show_while_stepping(user, folder):
