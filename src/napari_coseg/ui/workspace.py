@@ -21,7 +21,7 @@ from napari_coseg.images.group import ImageGroup, sequences
 from napari_coseg.io.projects import Project
 from napari_coseg.pipeline import keys
 from napari_coseg.pipeline.pipeline import Pipeline
-from napari_coseg.pipeline.survey import Survey
+from napari_coseg.pipeline.survey import Findings
 from napari_coseg.ui.layers import sources
 from napari_coseg.ui.layers.boxes import Boxes, BoxLayer
 from napari_coseg.ui.layers.object_layers import ObjectLayers
@@ -87,9 +87,9 @@ class Workspace:
         self._painted = partial(callbacks.painted, source)
         self.made_from: dict[str, str] = {}
         """The key of each output whose images all come from one run."""
-        self.survey: Survey | None = None
+        self.survey: Findings | None = None
         self._drawn: dict[str, dict[int, Packed]] = {}
-        self._keyed: list[tuple[Work, Survey, Pipeline]] = []
+        self._keyed: list[tuple[Work, Findings, Pipeline]] = []
 
     @property
     def viewer(self) -> ViewerModel:
@@ -142,16 +142,29 @@ class Workspace:
 
     def key(self, output: str, work: Work | None = None) -> str | None:
         """Return the key that an output should have, or None until the inputs have been read."""
+        if self.survey is None or not self.survey.is_complete:
+            return None
+        return self._key(output, work or self.work, Pipeline.group_key)
+
+    def gives_the_same(self, output: str, work: Work) -> bool:
+        """Say whether some work gives the same output as the work as it is now."""
+        if self.survey is None:
+            return work is self.work
+        theirs, ours = (
+            self._key(output, one, Pipeline.group_step_key) for one in (work, self.work)
+        )
+        return theirs == ours
+
+    def _key(self, output: str, work: Work, of_stage: Callable[[Pipeline, str], str]) -> str | None:
         if self.survey is None or self.stand_ins.unread:
             return None
-        work = work or self.work
         if output == "instances":
             edits = {i: (one.edits, one.objects) for i, one in work.annotations.items()}
             given = sorted(edits.items()), work.settings.objects, work.class_names
             volume = self.group[0].volume
             calibration = volume and (volume.axes, volume.steps, volume.unit)
-            return keys.hashed(self.key("refine", work), given, calibration)
-        return self._pipeline_for_keys(work, self.survey).group_key(OUTPUTS[output].stage)
+            return keys.hashed(self._key("refine", work, of_stage), given, calibration)
+        return of_stage(self._pipeline_for_keys(work, self.survey), OUTPUTS[output].stage)
 
     def is_up_to_date(self, output: str) -> bool:
         """Say whether an output was made from the inputs as they are now."""
@@ -161,7 +174,7 @@ class Workspace:
         """Work the keys out again, since a model's file may have changed."""
         self._keyed = []
 
-    def _pipeline_for_keys(self, work: Work, survey: Survey) -> Pipeline:
+    def _pipeline_for_keys(self, work: Work, survey: Findings) -> Pipeline:
         for known_work, known_survey, pipeline in self._keyed:
             if known_work is work and known_survey is survey:
                 return pipeline
