@@ -17,24 +17,22 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
 import inputs
 import napari
 import numpy as np
-import torch
 from common import print_table, wait_for
 from qtpy.QtCore import QTimer
 from qtpy.QtTest import QTest
 
-from napari_coseg import cosegment
+from napari_coseg import cosegment, stages
 from napari_coseg.api import prepare
 from napari_coseg.batch.run_folder import write_run
 from napari_coseg.io.readers import open_group
 from napari_coseg.io.settings_file import encode_settings
-from napari_coseg.models.backbones import backbone
-from napari_coseg.models.sizes import PATCH, grid_for
 from napari_coseg.settings import OPTIONS, PRESETS, Settings
 from napari_coseg.ui.session import session_of
 
@@ -61,12 +59,30 @@ def timed(work, before=None):
         return time.perf_counter() - start
 
 
-@torch.inference_mode()
 def bare_backbone(images):
-    grids = [grid_for(*member.shape, 432) for member in open_group(images)[:20]]
-    batches = [torch.rand(1, 3, rows * PATCH, columns * PATCH) for rows, columns in grids]
-    network = backbone("dinov2-small")
-    return timed(lambda _: [network(batch) for batch in batches]) / len(batches)
+    photos = [member.photo() for member in open_group(images)[:20]]
+    stages.features.extract(photos[0])
+    return timed(lambda _: [stages.features.extract(photo) for photo in photos]) / len(photos)
+
+
+def start_up(images):
+    """Return the seconds of the whole command for one photo, and of importing torch alone."""
+    photo = open_group(images)[0].path
+    importing = partial(subprocess.run, [sys.executable, "-c", "import torch"], check=True)
+    return {
+        "One photo": min(command_line(photo, Settings()) for _ in range(3)),
+        "import torch": min(timed(lambda _: importing()) for _ in range(3)),
+    }
+
+
+def when_busy(images):
+    """Return the seconds of the whole command, alone and beside a program that fills one core."""
+    seconds = {"Quiet": command_line(images, Settings())}
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+        try:
+            return seconds | {"One core busy": command_line(images, Settings())}
+        finally:
+            other.kill()
 
 
 def command_line(images, settings):
@@ -148,6 +164,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     (first, *others), script = arguments.groups, arguments.peer
     usual = [name for name in ("default", "fast") if name in arguments.only]
+    print_table({"Seconds": start_up(first / "images") | when_busy(first / "images")}, 2)
     viewer = napari.Viewer()
     viewer.window.add_plugin_dock_widget("napari-coseg", "Co-segment")
     report(viewer, first.name, first / "images", arguments.only, script)

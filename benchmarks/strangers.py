@@ -1,37 +1,66 @@
-"""How many strangers come out empty, and how many members.
+"""How many strangers are emptied or flagged, and how many members.
 
 Usage: python benchmarks/strangers.py DATASET [UNRELATED]
 
-Each group gets one image of the other groups for every five of its own. UNRELATED is a folder of
-images that have nothing in common, taken as one group.
+Each group gets one image of the other groups for every five of its own. The draws are masked as
+they are, after saving every image again, and without the first image. Then each group of twelve gets
+three images of the next group, which should keep their object. UNRELATED is a folder of images that
+have nothing in common, taken in groups of eight.
 """
 
+import io
 import random
 import sys
 from pathlib import Path
-from statistics import fmean
+
+import numpy as np
+from common import print_table
+from PIL import Image
 
 from napari_coseg import cosegment
-from napari_coseg.evaluation.datasets import find_groups, read_truth
-from napari_coseg.evaluation.scores import iou
+from napari_coseg.evaluation.datasets import find_groups
+from napari_coseg.io.readers import image_files
+
+
+def saved_again(path):
+    Image.open(path).convert("RGB").save(file := io.BytesIO(), "JPEG", quality=85)
+    return np.asarray(Image.open(file))
+
+
+def shares(cases):
+    """Return the percentages for pairs of lists: a group's members, and its other images."""
+    members, others = [], []
+    for own, foreign in cases:
+        result = cosegment(own + foreign)
+        verdicts = list(zip(result.strangers, result.suspects, strict=True))
+        members += verdicts[: len(own)]
+        others += verdicts[len(own) :]
+    found = {}
+    for name, verdicts in (("Others", others), ("Members", members)):
+        if verdicts:
+            found[f"{name} emptied"], found[f"{name} flagged"] = 100 * np.mean(verdicts, 0)
+    return found
+
+
+def draws(groups, seed):
+    for group in groups:
+        others = [image for other in groups if other is not group for image in other]
+        yield group, random.Random(seed).sample(others, len(group) // 5)
+
 
 if __name__ == "__main__":
-    groups = find_groups(Path(sys.argv[1]))
-    for seed in range(3):
-        members, strangers, scores = [], [], []
-        for group in groups:
-            count = len(group.images)
-            others = [image for other in groups if other is not group for image in other.images]
-            masks = cosegment(group.images + random.Random(seed).sample(others, count // 5)).masks
-            members += [not mask.any() for mask in masks[:count]]
-            strangers += [not mask.any() for mask in masks[count:]]
-            scores.append(fmean(map(iou, masks, map(read_truth, group.truths))))
-        print(
-            f"Seed {seed}: empty are {sum(strangers)} of {len(strangers)} strangers and "
-            f"{sum(members)} of {len(members)} members; the members' IoU is {fmean(scores):.1f}",
-            flush=True,
-        )
+    groups = [group.images for group in find_groups(Path(sys.argv[1]))]
+    again = [[list(map(saved_again, part)) for part in pair] for pair in draws(groups, 1)]
+    rows = {
+        "One stranger for five members": shares(draws(groups, 0)),
+        "Another draw, saved again": shares(again),
+        "Another draw, less one image": shares((own[1:], rest) for own, rest in draws(groups, 2)),
+        "Three of a kind among twelve": shares(
+            (group[:12], groups[number - 1][:3]) for number, group in enumerate(groups)
+        ),
+    }
     for folder in sys.argv[2:]:
-        result = cosegment(folder)
-        empty = sum(not mask.any() for mask in result.masks)
-        print(f"Unrelated: {empty} of {len(result.masks)} empty; called mixed: {result.mixed}")
+        files = image_files(Path(folder))[:200]
+        rows["Unrelated"] = shares((files[n : n + 8], []) for n in range(0, len(files), 8))
+    titles = next(iter(rows.values()))
+    print_table({t: {name: row[t] for name, row in rows.items() if t in row} for t in titles})

@@ -17,6 +17,7 @@ from napari_coseg import CosegError, cosegment
 from napari_coseg.cutout_options import Cutout
 from napari_coseg.io.exports import export
 from napari_coseg.io.exports.labelled import Labelled
+from napari_coseg.io.exports.xmp import cleaned_xmp
 from napari_coseg.io.readers import open_group
 from napari_coseg.stages import matting
 from napari_coseg.stages.matting import matte
@@ -187,13 +188,18 @@ def test_metadata_is_kept_upright_and_without_previews(cut, tmp_path, suffix):
     assert (kept[Base.Orientation], kept[Base.Artist]) == (1, "Ada")
     camera = {Base.LensModel: "50 mm", Base.ExifImageWidth: 22, Base.ExifImageHeight: 32}
     assert kept.get_ifd(IFD.Exif) == camera
-    assert kept.get_ifd(IFD.GPSInfo) == {GPS.GPSLatitudeRef: "N"}
+    assert not kept.get_ifd(IFD.GPSInfo)
     assert Base.StripOffsets not in kept
     if suffix in ("jpg", "png", "tif"):
         assert cutout.info["dpi"] == pytest.approx((150, 300), abs=0.02)
     if suffix not in ("png", "tif"):  # Pillow writes no XMP to those by this keyword.
         assert b'xap:Rating="4"' in cutout.info["xmp"]
         assert b"BACKDROP" not in cutout.info["xmp"] and b"Orientation" not in cutout.info["xmp"]
+
+
+def test_a_position_in_xmp_is_left_behind():
+    packet = b'<a xmlns:e="http://ns.adobe.com/exif/1.0/" e:GPSLatitude="52N" e:FNumber="2"/>'
+    assert b"52N" not in cleaned_xmp(packet) and b"FNumber" in cleaned_xmp(packet)
 
 
 def test_the_manuals_examples_run(folder, monkeypatch):

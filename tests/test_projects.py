@@ -210,6 +210,13 @@ def test_the_files_of_format_version_3_open_whole():
     assert work.settings == read_settings(EXAMPLES / "version3.settings.json", Settings())
 
 
+def test_the_files_of_format_version_4_open_whole():
+    project = open_project(EXAMPLES / "version4.coseg")
+    assert sums_by_kind(project) == sums_by_kind(open_project(EXAMPLES / "version3.coseg"))
+    assert (project.notes, project.results[0].suspect) == ((), True)
+    assert project.work.settings == read_settings(EXAMPLES / "version4.settings.json", Settings())
+
+
 def test_a_learned_field_of_0_2_0_still_applies(nuclei):
     image, _ = nuclei(0)
     result = cosegment([image], learned=EXAMPLES / "version1.field.safetensors")

@@ -103,6 +103,12 @@ class Result:
         return [index in done and bool(done[index].stranger) for index in range(len(self.names))]
 
     @cached_property
+    def suspects(self) -> list[bool]:
+        """Whether each image may lack the object. Such an image keeps its mask."""
+        done = self._results.all()
+        return [index in done and done[index].suspect for index in range(len(self.names))]
+
+    @cached_property
     def failures(self) -> dict[int, str]:
         """Why each image without a mask could not be read, by its index."""
         self._results.all()

@@ -191,8 +191,8 @@ class Masks(Section):
     empty_strangers: bool = option(
         True,
         "Allow empty",
-        "Give an empty mask to an image that lacks the object which the others share. It needs "
-        "the learned prior, and four images or more.",
+        "Give an empty mask to an image that clearly lacks the object which the others share. Off, "
+        "it is only flagged. It needs the learned prior, and four images or more.",
     )
 
 

@@ -1,3 +1,6 @@
+from napari_coseg.ui import review
+
+
 def test_one_click_restores_a_stranger_and_a_project_keeps_that(
     new_user, stranger_folder, tmp_path
 ):
@@ -21,3 +24,13 @@ def test_one_click_restores_a_stranger_and_a_project_keeps_that(
     again.saver.open(tmp_path / "work.coseg")
     other.click(again.buttons["Run"])
     assert (other.layer("refine").data[6] == restored).all()
+
+
+def test_a_suspect_is_the_first_to_review(new_user, stranger_folder):
+    user = new_user()
+    user.open(stranger_folder)
+    correct = user.widget("Correct")
+    user.session.change({"masks.empty_strangers": False})
+    user.click(correct.buttons["Run"])
+    assert user.states()[6] == "suspect" and user.layer("refine").data[6].any()
+    assert review.most_doubtful(user.session.workspace, set()) == 6

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_coseg.arrays import Array, Bytes, Packed
 from napari_coseg.document.labels import as_black_and_white, as_classes
+from napari_coseg.document.results import ImageResult
 from napari_coseg.errors import UnreadableImageError
 from napari_coseg.io import overview, runs
 from napari_coseg.io.mask_files import EncodedMask, encode_mask
@@ -21,14 +22,16 @@ class Summary(NamedTuple):
 
     confidence: float
     stranger: bool
+    suspect: bool
     area: int
     mask_digest: str
 
     @classmethod
-    def of(cls, mask: Array, confidence: float, stranger: bool) -> "Summary":
+    def of(cls, mask: Array, found: "ImageResult | Summary") -> "Summary":
         """Describe a mask. An image counts as a stranger only while that is empty."""
         area = int(np.count_nonzero(mask))
-        return cls(float(confidence), bool(stranger) and not area, area, runs.mask_digest(mask))
+        stranger, digest = bool(found.stranger) and not area, runs.mask_digest(mask)
+        return cls(float(found.confidence), stranger, bool(found.suspect), area, digest)
 
 
 class Masked(NamedTuple):
@@ -69,7 +72,7 @@ class Job:
         result = pipeline.result(index, instances=self.instances)
         mask = result.mask.unpack()
         masked = Masked(
-            Summary.of(mask, result.confidence, result.stranger),
+            Summary.of(mask, result),
             result.mask,
             result.instances,
             encode_mask(as_black_and_white(mask), member),

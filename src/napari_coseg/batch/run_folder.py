@@ -43,6 +43,7 @@ from napari_coseg.pipeline.survey import Fingerprint
 _COLUMNS = ("input", "mask", "area", "confidence", "absent", "plane", "note")
 _EDITED = "edited, so not replaced"
 _STRANGER = "stranger: it lacks the object that the others share"
+_SUSPECT = "suspect: it may lack the object that the others share"
 _DOUBTFUL = "not to be trusted: it needs strokes"
 
 
@@ -53,6 +54,7 @@ class Report:
     written: int
     empty: int
     strangers: int
+    suspects: int
     needs_strokes: bool
     kept: list[Path]
     """Masks left as they were, because someone had edited them."""
@@ -136,6 +138,7 @@ class _Run:
             written=sum(not self._is_kept(index) for index in self._summaries),
             empty=sum(not summary.area for summary in summaries),
             strangers=sum(summary.stranger for summary in summaries),
+            suspects=sum(summary.suspect for summary in summaries),
             needs_strokes=is_doubtful,
             kept=sorted(self._kept),
             written_beside=self._written_beside,
@@ -198,7 +201,7 @@ class _Run:
             return None
         for index, mask in masks.items():
             ours = self._summaries[index]
-            self._summaries[index] = Summary.of(mask.unpack(), ours.confidence, ours.stranger)
+            self._summaries[index] = Summary.of(mask.unpack(), ours)
             self._tiles[index] = overview_tile(self._pipeline, index, mask)
         return masks
 
@@ -239,6 +242,8 @@ class _Run:
             note = _EDITED
         elif summary.stranger:
             note = _STRANGER
+        elif summary.suspect:
+            note = _SUSPECT
         elif is_doubtful and _are_doubtful([summary]):
             note = _DOUBTFUL
         mask, absent = f"{runs.MASKS}/{self._target_of[index].name}", str(not summary.area).lower()
@@ -277,6 +282,7 @@ class _Run:
         if is_finished and index in self._summaries:
             entry["confidence"] = self._summaries[index].confidence
             entry["stranger"] = self._summaries[index].stranger
+            entry["suspect"] = self._summaries[index].suspect
         return entry
 
 

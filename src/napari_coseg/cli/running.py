@@ -119,3 +119,6 @@ def _tell(report: "Report", out: Path) -> None:
             f"Of those, {report.strangers} seemed to lack the group's object: see {out / TABLE}. "
             "To mask every image, add: --set masks.empty_strangers=false"
         )
+    if report.suspects:
+        count = counted(report.suspects, "image")
+        say(f"{count} may lack the group's object, but kept a mask: see {out / TABLE}.")

@@ -24,6 +24,8 @@ class ImageResult(NamedTuple):
     probability: Packed | None = None
     """As 0..255."""
     instances: Packed | None = None
+    suspect: bool = False
+    """Whether the image may lack its group's object. It keeps its mask, at a low confidence."""
 
 
 def needs_strokes(results: Iterable[ImageResult]) -> bool:

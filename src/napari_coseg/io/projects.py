@@ -160,7 +160,8 @@ def moved_to(project: Project, group: ImageGroup) -> Project:
 
 def result_in(entry: Entry, mask: Packed) -> ImageResult:
     """Return a stored mask with what its image's entry says of it."""
-    return ImageResult(mask, float(entry.get("confidence") or 0), bool(entry.get("stranger")))
+    confidence, stranger = float(entry.get("confidence") or 0), bool(entry.get("stranger"))
+    return ImageResult(mask, confidence, stranger, suspect=bool(entry.get("suspect")))
 
 
 def _stored_images(project: Project, path: Path) -> Iterator[tuple[Entry, dict[str, Packed]]]:
@@ -174,6 +175,7 @@ def _stored_images(project: Project, path: Path) -> Iterator[tuple[Entry, dict[s
         entry |= {**project.entries.get(index, {}), **project_maps.marks_of(one)}
         if result:
             entry |= {"confidence": result.confidence, "stranger": result.stranger}
+            entry["suspect"] = result.suspect
             maps[project_maps.RESULTS] = result.mask
         yield entry, maps
     for left, one, kept in project.work.detached:

@@ -10,8 +10,12 @@ from napari_coseg.document.results import ImageResult
 from napari_coseg.pipeline import coarse, correction, kinds, refinement, splitting
 from napari_coseg.pipeline.cache import Cache, Store
 from napari_coseg.pipeline.context import Context, image_step
+from napari_coseg.stages.strangers import Verdict
 
 _MAPS = ("mask", "probability", "instances")
+_NUMBERS = ("confidence", "stranger", "suspect")
+_SUSPECTS_SHARE = 0.1
+"""Of its confidence that a suspect keeps, which puts it first in the review."""
 
 
 class Wanted(NamedTuple):
@@ -27,7 +31,9 @@ def confidence(context: Context, index: int) -> float:
     if one.is_locked or one.imported:
         return 1.0
     probability, _, is_taught = correction.corrected(context, index)
-    return kinds.treatment(context, index).confidence(context, index, probability, is_taught)
+    expected = kinds.treatment(context, index).confidence(context, index, probability, is_taught)
+    is_suspect = coarse.verdict(context, index) is Verdict.SUSPECT
+    return _SUSPECTS_SHARE * expected if is_suspect else expected
 
 
 @image_step("refine")
@@ -49,7 +55,7 @@ def cache_of_results(context: Context) -> Cache | None:
 
 def write(store: Store, key: str, found: ImageResult) -> None:
     """Keep a result under a key."""
-    arrays: dict[str, Any] = {"confidence": found.confidence, "stranger": found.stranger}
+    arrays: dict[str, Any] = {name: getattr(found, name) for name in _NUMBERS}
     for name in _MAPS:
         packed = getattr(found, name)
         if packed:
@@ -67,9 +73,7 @@ def read(store: Store, key: str, wanted: Wanted) -> ImageResult | None:
             if is_wanted:
                 like = arrays[f"{name} like"]
                 maps[name] = Packed(arrays[name].tobytes(), like.shape[1:], like.dtype.str)
-        return ImageResult(
-            confidence=float(arrays["confidence"]), stranger=bool(arrays["stranger"]), **maps
-        )
+        return ImageResult(**{name: arrays[name].item() for name in _NUMBERS}, **maps)
     return None
 
 
@@ -82,4 +86,5 @@ def _compute(context: Context, index: int, wanted: Wanted) -> ImageResult:
         coarse.is_stranger(context, index) and mask.is_zero,
         Packed.of(probability) if wanted.probability else None,
         splitting.split(context, index, mask) if wanted.instances else None,
+        coarse.verdict(context, index) is Verdict.SUSPECT,
     )

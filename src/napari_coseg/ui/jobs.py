@@ -123,6 +123,11 @@ def _outcome(
         sentences.append(
             f"Left empty, as they seem to lack the object: {counted(strangers, 'image')}."
         )
+    suspects = sum(result.suspect for result in results.values())
+    if suspects:
+        sentences.append(
+            f"First to review, as they may lack the object: {counted(suspects, 'image')}."
+        )
     objects = None
     if "instances" in order.outputs:
         objects = pipeline.objects(_shown_masks(pipeline, {**order.masks, **results}))

@@ -50,12 +50,14 @@ def mark_of(workspace: Workspace, index: int) -> str:
 
 
 def state_of(workspace: Workspace, index: int) -> str:
-    """Return an image's mark, or else "edited", "stroked", "changed" by the last stroke, or ""."""
+    """Return an image's mark, or else "edited", "stroked", "suspect", "changed", or ""."""
     one, mark = workspace.work.of(index), mark_of(workspace, index)
     if mark or one.edits:
         return mark or "edited"
     if one.strokes or one.boxes:
         return "stroked"
+    if index in workspace.results and workspace.results[index].suspect:
+        return "suspect"
     return "changed" if index in workspace.changed else ""
 
 

@@ -100,14 +100,13 @@ def _grey_or_rgb(image: Image.Image) -> str:
 
 
 def _cleaned_exif(image: Image.Image) -> bytes:
-    """Copy the descriptive tags, the camera's settings and the place, but not the thumbnail."""
+    """Copy the descriptive tags and the camera's settings, but not the thumbnail or the place."""
     try:
         source, kept = image.getexif(), Image.Exif()
         kept.update({tag: source[tag] for tag in _DESCRIPTIVE_TAGS if tag in source})
-        for directory in (IFD.Exif, IFD.GPSInfo):
-            tags = source.get_ifd(directory)
-            if tags:
-                kept[directory] = {tag: tags[tag] for tag in tags.keys() - _STALE_TAGS}
+        camera = source.get_ifd(IFD.Exif)
+        if camera:
+            kept[IFD.Exif] = {tag: camera[tag] for tag in camera.keys() - _STALE_TAGS}
         if not kept:
             return b""
         kept[Base.Orientation] = _UPRIGHT

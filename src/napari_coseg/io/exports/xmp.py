@@ -1,4 +1,4 @@
-"""Take out of an XMP packet what is untrue of a cut-out, or shows the removed background."""
+"""Take out of an XMP packet what is untrue of a cut-out, or gives away where it was taken."""
 
 from xml.dom import minidom
 from xml.parsers.expat import ExpatError
@@ -39,4 +39,5 @@ def _is_stale(node: minidom.Element | minidom.Attr) -> bool:
     """XMP may write a property as an element or as an attribute."""
     namespace = node.namespaceURI or ""
     is_listed = node.localName in _STALE_PROPERTIES.get(namespace, ())
-    return is_listed or namespace.startswith(_STALE_NAMESPACES)
+    is_position = (node.localName or "").lower().startswith("gps")
+    return is_listed or is_position or namespace.startswith(_STALE_NAMESPACES)

@@ -47,15 +47,19 @@ class Sequences:
         rng = self.placer.rng
         cameras = self._cameras(travel=0, shake=rng.choice([0, 0, 0, 0.003, 0.012]))
         bend = rng.choice([0, 0, 0, 0.002, 0.006])
-        tracks = [self._standing(self._background(), cameras, bend), *self._props(cameras, bend)]
+        first = self._any()
+        tracks = [self._standing(self._background(first), cameras, bend)]
+        tracks += self._props(first, cameras, bend)
         reach = np.exp(rng.uniform(np.log(0.1), np.log(0.65)))
-        presence, first = rng.choice([1, 1, 0.85, 0.55]), self._any()
+        presence = rng.choice([1, 0.9, 0.75, 0.55])
         pools = [np.array([first]), self.similar(first), np.arange(len(self.placer.bank.classes))]
         pool = pools[rng.choice(3, p=[0.35, 0.45, 0.2])]
         for number in range(rng.choice([1, 1, 2, 3, 4] if reach < 0.35 else [1, 1, 2])):
-            places = self._path(0.9, step=rng.choice([0.12, 0.3, 1.0]), pauses=0.15)
+            places = self._path(
+                rng.uniform(0.8, 1.3), step=rng.choice([0.12, 0.3, 1.0]), pauses=0.15
+            )
             sources = rng.choice(pool, self.size if rng.random() < 0.5 else 1)
-            track = self._moving(sources, reach * rng.lognormal(0, 0.25), places)
+            track = self._moving(sources, reach * rng.lognormal(0, 0.35), places)
             tracks.append(self._now_and_then(track, presence * (0.7 if number else 1)))
         return tracks
 
@@ -65,13 +69,13 @@ class Sequences:
         travel = np.exp(rng.uniform(np.log(0.1), np.log(5)))
         cameras = self._cameras(travel, shake=rng.choice([0.004, 0.015, 0.05]))
         bend, blur = rng.uniform(0.002, 0.022), rng.choice([0, 0, rng.random()])
-        background = self._background(subject if rng.random() < 0.4 else None)
+        background = self._background(subject, vacated=rng.random() < 0.35)
         tracks = [self._standing(replace(background, blur=blur), cameras, bend)]
-        tracks += self._props(cameras, bend)
+        tracks += self._props(subject, cameras, bend)
         if rng.random() < 0.25:  # A passer-by.
             track = self._moving([self._any()], rng.uniform(0.08, 0.3), self._path(1, 0.6), False)
             tracks.append(self._now_and_then(track, 0.3))
-        reach = np.exp(rng.uniform(np.log(0.12), np.log(0.8)))
+        reach = np.exp(rng.uniform(np.log(0.12), np.log(1.0)))
         sources = rng.choice(self.similar(subject)[:4], self.size)
         sources[rng.random(self.size) < rng.choice([1, 1, 0.5])] = subject
         places = self._path(rng.uniform(0.2, 0.7), step=rng.uniform(0.04, 0.25))
@@ -87,7 +91,9 @@ class Sequences:
     def _turntable(self) -> list[Track]:
         """An object turns on the spot."""
         rng, subject = self.placer.rng, self._any()
-        background = self.placer.backdrop() if rng.random() < 0.6 else self._background(subject)
+        background = (
+            self.placer.backdrop() if rng.random() < 0.6 else self._background(subject, True)
+        )
         sources = rng.choice(self.similar(subject)[: rng.choice([1, 6])], self.size)
         places = np.tile(rng.normal(0, 0.08, 2), (self.size, 1))
         turning = self._moving(sources, rng.uniform(0.35, 0.85), places)
@@ -112,19 +118,24 @@ class Sequences:
     def _any(self) -> int:
         return int(self.placer.rng.integers(len(self.placer.bank.classes)))
 
-    def _background(self, vacated: int | None = None) -> Layer:
-        """Return a scene with or without its own subject, or one that the subject has `vacated`."""
+    def _beside(self, subject: int) -> int:
+        """Return any image, or often one of the subject's own kind: cars drive past parked cars."""
         rng = self.placer.rng
-        zoom = rng.uniform(0.6, 1) if rng.random() < 0.7 else rng.uniform(1, 2)
-        layer = self.placer.crop(self._any() if vacated is None else vacated, False, zoom)
-        return replace(layer, erased=vacated is not None or rng.random() < 0.3)
+        return int(rng.choice(self.similar(subject))) if rng.random() < 0.3 else self._any()
 
-    def _props(self, cameras: Floats, bend: float) -> list[Track]:
+    def _background(self, subject: int, vacated: bool = False) -> Layer:
+        """Return a scene with or without its own subject, or the one that ours has `vacated`."""
+        rng = self.placer.rng
+        zoom = rng.uniform(0.6, 1) if rng.random() < 0.65 else rng.uniform(1, 2.5)
+        layer = self.placer.crop(subject if vacated else self._beside(subject), False, zoom)
+        return replace(layer, erased=vacated or rng.random() < 0.25)
+
+    def _props(self, subject: int, cameras: Floats, bend: float) -> list[Track]:
         """Return things that stand in the scene. They may be as a crowd is: many, and restless."""
         rng, tracks = self.placer.rng, []
-        is_crowd, pool = rng.random() < 0.2, self.similar(self._any())
-        for _ in range(3 if is_crowd else rng.choice([0, 1, 1, 2])):
-            source = rng.choice(pool) if is_crowd else self._any()
+        is_crowd, pool = rng.random() < 0.25, self.similar(self._beside(subject))
+        for _ in range(4 if is_crowd else rng.choice([0, 1, 1, 2])):
+            source = rng.choice(pool) if is_crowd else self._beside(subject)
             at = cameras[rng.integers(self.size), :2, 2] + rng.uniform(-0.8, 0.8, 2)
             prop = self.placer.paste(
                 source, rng.uniform(0.12, 0.3 if is_crowd else 0.55), False, at

@@ -34,8 +34,13 @@ _FILTERS: dict[str, Callable[[Workspace, int], bool]] = {
         review.mark_of(workspace, index) in ("absent", "stranger")
     ),
 }
-_STATE_COLOURS = {"accepted": "#3fb950", "stranger": "#e5534b", "changed": "#d29922"}
-_STATE_WORDS = {"stranger": "no object?"}
+_STATE_COLOURS = {
+    "accepted": "#3fb950",
+    "stranger": "#e5534b",
+    "suspect": "#e5534b",
+    "changed": "#d29922",
+}
+_STATE_WORDS = {"stranger": "no object?", "suspect": "stranger?"}
 _MARGIN = 3
 _TOP = QModelIndex()
 
