@@ -3,9 +3,9 @@
 Usage: python benchmarks/strangers.py DATASET [UNRELATED]
 
 Each group gets one image of the other groups for every five of its own. The draws are masked as
-they are, after saving every image again, and without the first image. Then each group of twelve gets
-three images of the next group, which should keep their object. UNRELATED is a folder of images that
-have nothing in common, taken in groups of eight.
+they are, after saving every image again, and without the first image. Then twelve of each group get
+three images of another, which should keep their object. UNRELATED is a folder of images that have
+nothing in common, taken in groups of eight.
 """
 
 import io

@@ -1,4 +1,4 @@
-"""The layers that the heads on DINOv2's features share."""
+"""The layers that several networks share."""
 
 import torch
 from torch import Tensor, nn
@@ -49,6 +49,11 @@ def decoder(width: int, blocks: int, outputs: int) -> nn.Sequential:
         nn.Conv2d(32, outputs * (DETAIL // 2) ** 2, 3, padding=1, padding_mode="replicate"),
         nn.PixelShuffle(DETAIL // 2),
     )
+
+
+def doubled(maps: Tensor) -> Tensor:
+    """Return maps twice as high and as wide."""
+    return F.interpolate(maps, scale_factor=2.0)
 
 
 def off_centre(maps: Tensor) -> Tensor:

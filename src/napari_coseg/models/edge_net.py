@@ -4,15 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from napari_coseg.models.blocks import doubled
+
 _COLOURS = 16
 
 
 def _convolve(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation), nn.ReLU(True))
-
-
-def _double(x: Tensor) -> Tensor:
-    return F.interpolate(x, scale_factor=2.0)
 
 
 class EdgeNet(nn.Module):
@@ -48,8 +46,8 @@ class EdgeNet(nn.Module):
         x = torch.cat([F.pixel_unshuffle(images, 2), 2 * coarse - 1, *votes], 1)
         half = self.half_in(x.contiguous(memory_format=torch.channels_last))
         quarter = self.quarter_in(half)
-        quarter = self.quarter_out(_double(self.eighth(quarter)).add_(quarter))
-        change = F.pixel_shuffle(self.half_out(_double(quarter).add_(half)), 2)
+        quarter = self.quarter_out(doubled(self.eighth(quarter)).add_(quarter))
+        change = F.pixel_shuffle(self.half_out(doubled(quarter).add_(half)), 2)
         return (probability.logit(0.02) + 2 * change)[..., :height, :width]
 
     def _colour_votes(self, images: Tensor, probability: Tensor) -> list[Tensor]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from napari_coseg.models.blocks import doubled
 from napari_coseg.models.sizes import MIDDLE_WIDTH
 
 
@@ -99,15 +100,11 @@ class FieldNet(nn.Module):
         x = x.contiguous(memory_format=torch.channels_last)
         quarter, eighth, sixteenth = self.encoder(x)
         hidden = self.from_sixteenth(sixteenth) + coarse_hint
-        hidden = self.sixteenth(_double(self.context(hidden)).add_(hidden))
-        coarse = self.eighth(_double(hidden + middle_hint).add_(self.from_eighth(eighth)))
-        fine = self.quarter[0](_double(coarse + fine_hint).add_(self.from_quarter(quarter)))
+        hidden = self.sixteenth(doubled(self.context(hidden)).add_(hidden))
+        coarse = self.eighth(doubled(hidden + middle_hint).add_(self.from_eighth(eighth)))
+        fine = self.quarter[0](doubled(coarse + fine_hint).add_(self.from_quarter(quarter)))
         pixels = self.from_pixels(F.pixel_unshuffle(x, 2))
         hidden = self.half_size(F.pixel_shuffle(self.quarter[1](fine), 2).add_(pixels))
         width = F.interpolate(self.width(coarse), scale_factor=8.0, mode="bilinear")
         outputs = torch.cat([F.pixel_shuffle(self.logits(hidden), 2), width], 1)
         return outputs, torch.cat([quarter, fine], 1)
-
-
-def _double(x: Tensor) -> Tensor:
-    return F.interpolate(x, scale_factor=2.0)

@@ -13,6 +13,11 @@ from napari_coseg.models.dinov2 import BLOCKS
 from napari_coseg.models.sizes import COARSE_CHANGES, DETAIL, EMBEDDING, FINE_CHANGES
 
 WIDTH = 128
+_BLINDED = 0.12
+"""The share of training images of which the second step gets only the evidence.
+
+Otherwise the head learns which kinds of thing are objects in its data, and less to compare.
+"""
 
 
 class Evidence(NamedTuple):
@@ -69,6 +74,9 @@ class SaliencyHead(nn.Module):
         fine, coarse = evidence.change
         change = torch.cat([2 * F.pixel_unshuffle(fine, DETAIL), 4 * coarse], 1)
         agreement = 4 * evidence.agreement[..., None, None]
+        if self.training:
+            is_blind = torch.rand(len(hidden), device=hidden.device) < _BLINDED
+            hidden = hidden * ~(is_blind & evidence.cues.flatten(1).any(1))[:, None, None, None]
         x = hidden + self.cues(with_saliency(evidence.cues, saliency, hidden))
         x = self.together(x + self.change(change) + self.agreement(agreement))
         scaled = F.group_norm(x, 1)

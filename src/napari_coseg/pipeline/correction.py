@@ -110,7 +110,7 @@ def _taught(context: Context, index: int) -> Corrected:
 
 
 def _of_field(context: Context, index: int) -> dict[int, Floats]:
-    by_class = field_correction.as_learned(context, index) if context.learned else {}
+    by_class = dict(field_correction.as_learned(context, index)) if context.learned else {}
     for classifier in _own_classifiers(context, Kind.FIELD):
         before = by_class or {OBJECT: coarse.coarse(context, index)}
         by_class = field_correction.after(context, index, before, classifier)

@@ -1,5 +1,7 @@
 """Mask a field as another group has learned to."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from napari_coseg import stages
@@ -10,13 +12,9 @@ from napari_coseg.pipeline import coarse, descriptions, features, fields
 from napari_coseg.pipeline.context import Context, image_step
 
 
-def as_learned(context: Context, index: int) -> dict[int, Floats]:
-    """Return a field's probability of each class, at the size of detail."""
-    return dict(_as_learned(context, index))
-
-
 @image_step("masks")
-def _as_learned(context: Context, index: int) -> list[tuple[int, Floats]]:
+def as_learned(context: Context, index: int) -> Mapping[int, Floats]:
+    """Return a field's probability of each class, at the size of detail."""
     learned, by_class = context.learned, {OBJECT: coarse.coarse(context, index)}
     assert isinstance(learned, LearnedField)
     if learned.weights:
@@ -29,11 +27,11 @@ def _as_learned(context: Context, index: int) -> list[tuple[int, Floats]]:
     for classifier in learned.classifiers:
         by_class = after(context, index, by_class, classifier)
     shape = shape_of(fields.detail_image(context, index))
-    return [(number, resize(one, shape)) for number, one in by_class.items()]
+    return {number: resize(one, shape) for number, one in by_class.items()}
 
 
 def after(
-    context: Context, index: int, before: dict[int, Floats], classifier: Classifier
+    context: Context, index: int, before: Mapping[int, Floats], classifier: Classifier
 ) -> dict[int, Floats]:
     """Apply a classifier on top of earlier ones, whose further classes keep their pixels."""
     total = of_any_class(before).clip(0, 1)

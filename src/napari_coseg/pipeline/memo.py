@@ -48,6 +48,8 @@ class Memo:
 
 
 def _size(value: Any) -> int:
+    if isinstance(value, dict):
+        return _size(list(value.values()))
     if isinstance(value, tuple | list):
         return 100 + sum(map(_size, value))
     return 300 + int(getattr(value, "nbytes", 0))

@@ -12,6 +12,8 @@ from napari_coseg.images.group import ImageGroup
 from napari_coseg.models import hardware, runtime
 
 _MOST_ON_A_CPU, _MOST_ON_A_GPU = 4, 24
+_MOST_OF_ONE_FILE = 4
+"""Frames that are asked for far out of turn would make a video's decoder seek."""
 _PIXELS_AT_ONCE = 50_000_000
 """Bounds the memory: images under way may hold this many pixels in all."""
 _T = TypeVar("_T")
@@ -34,9 +36,8 @@ def of_images(group: ImageGroup, work: Callable[[int], _T], indices: Iterable[in
 
     def room_for(index: int) -> int:
         member = group[index]
-        if member.place:  # The planes of one file are read fastest in turn.
-            return 1
-        return min(at_once(), _PIXELS_AT_ONCE // max(1, math.prod(member.shape)))
+        most = min(at_once(), _MOST_OF_ONE_FILE) if member.place else at_once()
+        return min(most, _PIXELS_AT_ONCE // max(1, math.prod(member.shape)))
 
     return _in_order(work, indices, room_for)
 

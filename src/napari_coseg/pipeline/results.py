@@ -68,7 +68,7 @@ def read(store: Store, key: str, wanted: Wanted) -> ImageResult | None:
     """Return the result kept under a key, if it has the maps that are wanted."""
     arrays = store.read(key) or {}
     with contextlib.suppress(KeyError):
-        maps = {}
+        maps: dict[str, Any] = {}
         for name, is_wanted in zip(_MAPS, (True, *wanted), strict=True):
             if is_wanted:
                 like = arrays[f"{name} like"]

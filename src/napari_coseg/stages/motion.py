@@ -14,6 +14,9 @@ from napari_coseg.models import runtime
 from napari_coseg.models.sizes import DETAIL
 from napari_coseg.stages.saliency import Change, Encoding
 
+_LEAST_ALIKE = 0.88
+"""Frames of one scene are far more alike as a whole. Below this, comparing only costs time."""
+
 
 class Frames(NamedTuple):
     """The sketches of R images that have one shape."""
@@ -25,14 +28,22 @@ class Frames(NamedTuple):
 
 
 def frames(encodings: Sequence[Encoding]) -> dict[Shape, Frames]:
-    """Sort a group's images by their grids. Only those of one shape can be frames of one scene."""
+    """Return the images that may be frames of one scene, by their grid: frames share a shape."""
     by_grid = {}
     for grid in {encoding.grid for encoding in encodings}:
         places = [place for place, encoding in enumerate(encodings) if encoding.grid == grid]
         colours = np.stack([encodings[place].colours for place in places], 1)
         keys = np.stack([encodings[place].keys for place in places], 1)
-        by_grid[grid] = Frames(places, colours, keys)
+        if _look_alike(keys[0]):
+            by_grid[grid] = Frames(places, colours, keys)
     return by_grid
+
+
+def _look_alike(keys: Floats) -> bool:
+    gists = keys.mean((1, 2))
+    gists /= np.linalg.norm(gists, axis=1, keepdims=True)
+    nearest = (gists @ gists.T - np.eye(len(gists))).max(1)
+    return bool(np.median(nearest) >= _LEAST_ALIKE)
 
 
 def compared(encoding: Encoding, by_grid: dict[Shape, Frames], own: int | None = None) -> Encoding:
@@ -50,7 +61,7 @@ def compared(encoding: Encoding, by_grid: dict[Shape, Frames], own: int | None =
     >>> encodings = [compared(one, group, place) for place, one in enumerate(encodings)]
     """
     others = by_grid.get(encoding.grid)
-    if others is None or others.places == [own]:
+    if others is None:
         return encoding
     usable = np.array([[place != own for place in others.places]], np.float32)
     own_parts = encoding.saliency, encoding.colours, encoding.keys

@@ -121,16 +121,16 @@ class Scenes:
 
     def _cluttered(self, members: Ints, others: Ints, placer: Placer, same: bool) -> list[Scene]:
         rng = self.rng
-        clutter = self.clutter * rng.choice([0.0, 0.3, 1.0, 2.0])
+        clutter = self.clutter * rng.choice([0.2, 1.0, 1.6, 2.2])
         twins = same and rng.random() < 0.35
         distractors = rng.choice(others, len(members))
-        if rng.random() < 0.3:  # One kind comes along in many images, as riders do with bicycles.
+        if rng.random() < 0.4:  # One kind comes along in many images, as riders do with bicycles.
             companions = np.intersect1d(self._similar(distractors[0]), others)
             recurs = rng.random(len(members)) < 0.5
             distractors[recurs] = rng.choice(companions, recurs.sum())
         scenes = []
         for source, other in zip(members, distractors, strict=True):
-            if rng.random() < 0.06 * clutter:
+            if rng.random() < 0.12 * clutter:
                 scenes.append(Scene(self._touching(source, other, placer)))
             else:
                 scenes.append(Scene(self._layers(source, other, placer, clutter, twins)))

@@ -68,7 +68,7 @@ class Sequences:
         rng, subject = self.placer.rng, self._any()
         travel = np.exp(rng.uniform(np.log(0.1), np.log(5)))
         cameras = self._cameras(travel, shake=rng.choice([0.004, 0.015, 0.05]))
-        bend, blur = rng.uniform(0.002, 0.022), rng.choice([0, 0, rng.random()])
+        bend, blur = rng.uniform(0.002, 0.035), rng.choice([0, 0, rng.random()])
         background = self._background(subject, vacated=rng.random() < 0.35)
         tracks = [self._standing(replace(background, blur=blur), cameras, bend)]
         tracks += self._props(subject, cameras, bend)
@@ -148,7 +148,7 @@ class Sequences:
         """Return (size, 3, 3) maps from each frame to the scene, which pan, zoom and shake."""
         rng = self.placer.rng
         time = np.linspace(-0.5, 0.5, self.size)
-        heading = rng.normal(0, (1, 0.25, 0.15))
+        heading = rng.normal(0, (1, 0.25, 0.25))
         x, y, zoom = np.outer(heading / np.linalg.norm(heading), travel * time)
         cameras = np.tile(np.eye(3), (self.size, 1, 1))
         cameras[:, :2, :2] *= np.exp(zoom.clip(-0.4, 0.4))[:, None, None]
