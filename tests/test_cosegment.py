@@ -159,9 +159,10 @@ def test_depth_of_either_polarity_drops_the_far_twin(discs):
     far_twin = np.hypot(y - 60, x - 22) < 9
     twins = [np.where(far_twin[..., None], np.uint8([210, 50, 40]), image) for image in images]
     millimetres = [np.where(truth, 700, np.linspace(4000, 3000, 160)) for truth in truths]
-    assert cosegment(twins).masks[3][far_twin].mean() > 0.8
+    still = {"saliency.use_motion": False}  # The twin stands in one place.
+    assert cosegment(twins, set=still).masks[3][far_twin].mean() > 0.8
     for depth in (np.uint16(millimetres), 1 / np.array(millimetres)):
-        mask = cosegment(twins, depth=depth).masks[3]
+        mask = cosegment(twins, depth=depth, set=still).masks[3]
         assert not mask[far_twin].any()
         assert iou(mask, truths[3]) > 90
 

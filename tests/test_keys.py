@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,7 +14,7 @@ from napari_coseg.document.annotations import Annotations, Overrides
 from napari_coseg.document.learned import LearnedField
 from napari_coseg.evaluation.scores import iou
 from napari_coseg.images.group import from_arrays
-from napari_coseg.models import catalog, loading
+from napari_coseg.models import catalog, runtime
 from napari_coseg.pipeline import keys
 from napari_coseg.stages.linear_correction import SIZE
 
@@ -79,7 +78,7 @@ def test_each_of_several_learned_files_gives_its_own_masks(nuclei):
         assert replace(pipeline, learned=teaching(bias)).corrected(0).mean().round() == (bias > 0)
 
 
-def test_cached_features_are_not_taken_for_another_precision_or_revision(
+def test_cached_features_are_not_taken_for_another_device_or_revision(
     discs, backbone_runs, cached_results, monkeypatch
 ):
     def runs():
@@ -89,7 +88,7 @@ def test_cached_features_are_not_taken_for_another_precision_or_revision(
 
     assert runs() == runs() == 1
     with monkeypatch.context() as patch:
-        patch.setattr(loading, "precision", lambda: torch.float64)
+        patch.setattr(runtime, "uses_cuda", lambda: True)
         keys.program.cache_clear()
         other = keys.program()
     keys.program.cache_clear()

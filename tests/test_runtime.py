@@ -22,6 +22,7 @@ from napari_coseg.pipeline import parallel
 def compared(monkeypatch):
     """The steps that have run. Each is checked against torch, in float32."""
     monkeypatch.setattr(loading, "precision", lambda: torch.float32)
+    monkeypatch.setattr(stages.motion, "_LEAST_ALIKE", -1)
     steps, run = set(), runtime.run
 
     def both(step, *inputs, network=None):

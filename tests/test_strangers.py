@@ -72,8 +72,10 @@ def test_a_suspect_keeps_its_mask_and_is_the_least_confident(coseg, stranger_fol
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=24), st.floats(0, 1))
 def test_nothing_is_emptied_unless_most_of_a_group_agrees(kinds, strangeness):
     objects, ones = np.eye(EMBEDDING)[kinds], np.ones((1, len(kinds), 1))
-    verdict = stages.strangers.verdict(strangeness, Summary(objects[None, :, None], ones, ones))
-    if len(kinds) < 4 or 2 * np.bincount(kinds).max() <= len(kinds) or strangeness < 0.5:
+    group = Summary(objects[None, :, None], ones, ones)
+    verdict = stages.strangers.verdict(strangeness, group, objects[1:] @ objects[0])
+    is_divided = len(kinds) < 4 or 2 * np.bincount(kinds).max() <= len(kinds)
+    if is_divided or strangeness < 0.5 or kinds.count(kinds[0]) >= max(2, len(kinds) / 6):
         assert verdict is not Verdict.STRANGER
 
 

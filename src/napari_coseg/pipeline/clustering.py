@@ -90,7 +90,8 @@ def clustered_mask(context: Context, index: int) -> Floats:
 def _view(context: Context, index: int, name: str) -> Floats:
     settings, regions = context.settings, superpixels(context, index)
     if name == "deep":
-        deep = features.of_image(context, index, settings.saliency.patches, settings.views.backbone)
+        patches = features.fitting(context, index, settings.saliency.patches)
+        deep = features.of_image(context, index, patches, settings.views.backbone)
         return stages.views.max_pool(deep[:, :, -1], regions)
     words = _vocabulary(context, name)
     return stages.views.bag_of_words(_descriptors(context, index, name), words, regions)

@@ -1,14 +1,25 @@
 """The features stage: what a frozen backbone makes of each image."""
 
+import math
+
 from napari_coseg import stages
 from napari_coseg.arrays import Bytes, Floats, digest, shrunk
 from napari_coseg.images.group import WORKING_PIXELS
 from napari_coseg.models import catalog
+from napari_coseg.models.sizes import PATCH
 from napari_coseg.pipeline import keys
 from napari_coseg.pipeline.cache import Cache
 from napari_coseg.pipeline.context import Context, image_step
 
-PATCH_PIXELS = 14 * 14
+PATCH_PIXELS = PATCH**2
+FEWEST_PATCHES = 48
+_SMALL_PIXELS = 256 * 256
+
+
+def fitting(context: Context, index: int, patches: int) -> int:
+    """Return a number of patches or, for a small image, fewer in proportion to its side."""
+    share = min(1.0, math.sqrt(math.prod(context.group[index].shape) / _SMALL_PIXELS))
+    return max(FEWEST_PATCHES, round(share * patches))
 
 
 def of_image(

@@ -1,6 +1,5 @@
 """How photos are treated: their priors, which compare each photo with the others of its group."""
 
-import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -24,9 +23,6 @@ if TYPE_CHECKING:
 
 NEEDS_EDGE_NETWORK = True
 _LEVELS = Levels(np.full(3, 0.45, np.float32), contrast=0.5, noise=0.02)
-_SMALL_PIXELS = 256 * 256
-"""An image with fewer pixels gets fewer patches, in proportion to its side."""
-_FEWEST_PATCHES = 48
 Model = NetworkFile | None
 """The file of a head; None is the default's."""
 
@@ -155,10 +151,8 @@ def _reference_encodings(context: Context, model: Model) -> list["Encoding"]:
 
 @image_step("features")
 def _encoding(context: Context, index: int, patches: int, head: "FusionDino | None") -> "Encoding":
-    photo = context.photo(index)
-    share = min(1.0, math.sqrt(math.prod(shape_of(photo)) / _SMALL_PIXELS))
-    deep = features.of_image(context, index, max(_FEWEST_PATCHES, round(share * patches)))
-    return stages.saliency.look(photo, deep, head)
+    deep = features.of_image(context, index, features.fitting(context, index, patches))
+    return stages.saliency.look(context.photo(index), deep, head)
 
 
 @group_step("saliency")
@@ -193,7 +187,9 @@ def _predict(context: Context, index: int, model: Model) -> Prediction:
         group, own = _with_learned(context, model), _place_among_references(context, index)
         decision = stages.saliency.decide(_in_its_scene(context, index, model), group, own)
         probability = decision.probability(shape)
-        judged = stages.strangers.verdict(decision.strangeness, group)
+        judged = stages.strangers.verdict(
+            decision.strangeness, group, _companions(context, index, model)
+        )
         # A stranger's mask is what the user may want back, so it must have one.
         if judged is Verdict.MEMBER or (probability > 0.5).mean() >= 0.01:
             return Prediction(probability, True, judged)
@@ -201,12 +197,24 @@ def _predict(context: Context, index: int, model: Model) -> Prediction:
     return Prediction(alone, False, judged)
 
 
+def _companions(context: Context, index: int, model: Model) -> Floats:
+    """Return how like a photo's subject those of the other references are."""
+    likeness = _subjects(context, model) @ stages.strangers.subject(encoding(context, index, model))
+    own = _place_among_references(context, index)
+    return likeness if own is None else np.delete(likeness, own)
+
+
+@group_step("saliency")
+def _subjects(context: Context, model: Model) -> Floats:
+    return np.array([stages.strangers.subject(one) for one in _reference_encodings(context, model)])
+
+
 def _predict_window(
     context: Context, index: int, window: tuple[slice, slice], model: Model, in_group: bool
 ) -> Floats:
     """Predict a window of the photo, cut from a copy that is large enough, and mirrored."""
     photo, member = context.photo(index), context.group[index]
-    patches = max(_FEWEST_PATCHES, context.settings.saliency.second_look)
+    patches = max(features.FEWEST_PATCHES, context.settings.saliency.second_look)
     pixels = patches * features.PATCH_PIXELS * photo.size // photo[window].size
     shape = shrunk(member.shape, pixels)
     source = member.read(shape) if shape[0] > 1.2 * len(photo) else photo
