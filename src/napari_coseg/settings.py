@@ -317,7 +317,7 @@ OPTIONS: dict[str, Option] = {
 
 PRESETS: dict[str, Settings] = {
     "default": Settings(),
-    "fast": Settings().changed({"saliency.patches": 192, "saliency.rounds": 1}),
+    "fast": Settings().changed({"saliency.patches": 252, "saliency.rounds": 1}),
     "best": Settings().changed(
         {"saliency.patches": 768, "saliency.second_look": 1024, "refine.passes": 2}
     ),
