@@ -75,7 +75,7 @@ def test_nothing_is_emptied_unless_most_of_a_group_agrees(kinds, strangeness):
     group = Summary(objects[None, :, None], ones, ones)
     verdict = stages.strangers.verdict(strangeness, group, objects[1:] @ objects[0])
     is_divided = len(kinds) < 4 or 2 * np.bincount(kinds).max() <= len(kinds)
-    if is_divided or strangeness < 0.5 or kinds.count(kinds[0]) >= max(2, len(kinds) / 6):
+    if is_divided or strangeness < 0.5 or kinds.count(kinds[0]) >= max(2, len(kinds) / 8):
         assert verdict is not Verdict.STRANGER
 
 

@@ -10,10 +10,10 @@ from napari_coseg.stages.saliency import Encoding, Summary
 
 FEWEST = 4
 """In a smaller group, nobody can tell the stranger from the members."""
-_SUSPECT_FROM, _STRANGER_FROM = 0.25, 0.85
+_SUSPECT_FROM, _STRANGER_FROM = 0.25, 0.9
 """The head's probabilities of a stranger."""
-_COHERENT, _SAME_KIND = 0.2, 0.45
-_LEAST_MINORITY = 1 / 6
+_COHERENT, _SAME_KIND = 0.2, 0.3
+_LEAST_MINORITY = 1 / 8
 """A kind of object that makes up this share of a group is no slip of the hand."""
 
 
