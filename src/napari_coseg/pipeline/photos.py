@@ -224,10 +224,8 @@ def _predict_window(
     deep = features.of_pixels(crop, patches, context.cache)
     encoded, prototypes = stages.saliency.look(crop, deep, _head(model)), None
     if in_group:
-        prototypes, change = (
-            _with_learned(context, model),
-            _in_its_scene(context, index, model).change,
-        )
+        prototypes = _with_learned(context, model)
+        change = _in_its_scene(context, index, model).change
         shares = [(s.start / n, s.stop / n) for s, n in zip(window, shape_of(photo), strict=True)]
         encoded = encoded._replace(
             change=stages.motion.mirrored_window(change, shares, encoded.grid)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, softmax
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_coseg.arrays import Array, Bools, Bytes, Floats, Ints, Shape, resize, shape_of
+from napari_coseg.arrays import Array, Bools, Bytes, Floats, Ints, Shape, logit, resize, shape_of
 from napari_coseg.document.labels import OBJECT, UNMARKED
 from napari_coseg.document.learned import Classifier, Perceptron
 from napari_coseg.models.triton_guard import isolate_triton
@@ -226,4 +226,4 @@ def _tensor(maps: Floats) -> Tensor:
 
 
 def _logit(prior: Floats) -> Floats:
-    return logit(prior.clip(0.02, 0.98))
+    return logit(prior, 0.02)

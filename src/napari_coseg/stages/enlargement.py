@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_coseg.arrays import Bools, Bytes, Floats, logit, shape_of, sigmoid
 from napari_coseg.models import runtime
+from napari_coseg.stages.second_look import Window
 
 FINEST_PIXELS = 3_000_000
 """An outline is followed at up to this size, four times as fine as the working size."""
@@ -15,7 +16,6 @@ _BAND = 11
 _STRIP, _MARGIN = 48, 16
 _SURE = 6
 """Logits are clipped to this, so that an interpolated outline runs midway between two pixels."""
-Window = tuple[slice, slice]
 
 
 def enlarge(probability: Floats, image: Bytes) -> Floats:

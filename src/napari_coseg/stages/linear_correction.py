@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 
 import cv2
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
-from napari_coseg.arrays import Array, Floats, Shape, resize, shape_of
+from napari_coseg.arrays import Array, Floats, Shape, logit, resize, shape_of
 from napari_coseg.document.labels import OBJECT
 from napari_coseg.images.intensity import grey_of
 
@@ -42,7 +42,7 @@ def correct(
 
 def _offset(prior: Floats, number: int) -> Floats:
     """The prior knows only the object; a further class starts from nothing."""
-    return logit(prior.clip(0.01, 0.99) if number == OBJECT else np.full_like(prior, 0.01))
+    return logit(prior if number == OBJECT else np.zeros_like(prior), 0.01)
 
 
 def _of_fixed_length(deep: Floats) -> Floats:
@@ -59,7 +59,7 @@ def _filters(normalised: Floats, prior: Floats) -> Iterator[Floats]:
     def blurred(values: Array, sigma: float) -> Floats:
         return np.asarray(cv2.GaussianBlur(values, (0, 0), sigma), np.float32)
 
-    yield from (np.full(half, 2, np.float32), logit(prior.clip(0.01, 0.99)), 3 * prior)
+    yield from (np.full(half, 2, np.float32), logit(prior, 0.01), 3 * prior)
     edges: Array = np.hypot(cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)) / 2
     for sigma in (1, 3, 8):
         smooth = blurred(colour, sigma)

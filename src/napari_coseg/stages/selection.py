@@ -5,11 +5,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
-from scipy.special import logit
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_coseg.arrays import Array, Bools, Bytes, Floats, resize, shape_of
+from napari_coseg.arrays import Array, Bools, Bytes, Floats, logit, resize, shape_of
 from napari_coseg.models import sam
 from napari_coseg.models.click_net import ClickNet
 from napari_coseg.models.loading import as_batch, device, shipped
@@ -84,7 +83,7 @@ def evidence(seen: View, request: Request) -> Tensor:
         *torch.tanh(torch.cat([parts.logits, wholes.logits]) / 5).numpy(),
         *(np.full(GRID, value) for value in (*scores, request.removes)),
         *np.moveaxis(seen.colours / 128 - 1, 2, 0),
-        logit(done.clip(0.002, 0.998)) / 6,
+        logit(done, 0.002) / 6,
         np.isin(regions, regions[mark]),
         _nearness(mark, 3),
         _nearness(mark, 25),
@@ -101,7 +100,7 @@ def _mended_wholes(seen: View, probability: Floats, on: Bools, off: Bools) -> sa
     if not inside.any():
         return sam.Answer(torch.full((2, *GRID), -20.0), torch.zeros(2))
     points, labels = _prompt(on, off)
-    given = torch.from_numpy(logit(probability.clip(0.002, 0.998)))
+    given = torch.from_numpy(logit(probability, 0.002))
     from_mask = sam.decode(seen.features, points, labels, given, alternatives=False)
     left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
     corners = torch.tensor([[left, top], [left + width, top + height]]) * sam.SIDE / GRID[0]

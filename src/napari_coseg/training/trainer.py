@@ -104,7 +104,7 @@ def _starting_point(choices: Choices) -> tuple[str, Mapping[str, Tensor]]:
             raise CosegError(f"From scratch, the model is one of {', '.join(registry.RECIPES)}.")
         return model, {}
     if model in registry.RECIPES:
-        return model, read_model(catalog.SHIPPED / catalog.file_name(model)).weights
+        return model, read_model(catalog.weights_file(model)).weights
     stored = read_model(catalog.network_file(model).path)
     if stored.recipe not in registry.RECIPES:
         raise CosegError(f"{model} is not a model from coseg train.")

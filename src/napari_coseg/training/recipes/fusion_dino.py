@@ -30,7 +30,7 @@ def recipe(task: Task) -> Recipe:
     detail = None
     if task.weights:
         tuned = under(f"{DETAIL_NETWORK}.", task.weights)
-        shipped = read_model(catalog.SHIPPED / catalog.file_name("edge-net")).weights
+        shipped = read_model(catalog.weights_file("edge-net")).weights
         detail = networks[DETAIL_NETWORK] = trainable(EdgeNet(), tuned or shipped)
     scenes = Scenes(load_bank(task.taught, task.progress), task.choices.seed)
     images, scenes.clutter = len(scenes.bank.classes), 1.2
